@@ -1,0 +1,1 @@
+from cpstat.warning import CpstatWarning
