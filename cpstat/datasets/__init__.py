@@ -20,7 +20,7 @@ def load(name: str) -> tuple[pd.DataFrame, pd.Series]:
         raise ValueError(f"There is no data set named {name!r}. Use {choices}.")
     with (files(__name__) / f"{name}.csv.gz").open("rb") as stream:
         # Nothing is missing in either set, and "None" is a level of several Ames columns.
-        X = pd.read_csv(stream, compression="gzip", na_filter=False, float_precision="round_trip")
+        X = pd.read_csv(stream, compression="gzip", na_filter=False)
     X = X.astype(dict.fromkeys(X.select_dtypes(exclude="number").columns, "category"))
     y = X.pop(TARGETS[name])
     return X, y
