@@ -1,0 +1,190 @@
+"""Turns tables into the features, target and groups of a prediction problem."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from sklearn.model_selection import GroupShuffleSplit, ShuffleSplit
+
+from cpstat.cli.features import read_feature, reason_to_leave_out
+from cpstat.cli.tables.columns import Kind, convert, infer_kind
+from cpstat.cli.tables.table import Table, counted, listing
+from cpstat.cli.target import as_labels, check_spellings, choose_task, read_target
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What the user said about the columns."""
+
+    target: str
+    task: str | None = None
+    groups: str | None = None
+    drop: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
+    text: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Sample:
+    X: pd.DataFrame
+    y: pd.Series
+    groups: np.ndarray | None
+
+    def take(self, rows: np.ndarray) -> "Sample":
+        groups = None if self.groups is None else self.groups[rows]
+        return Sample(self.X.iloc[rows], self.y.iloc[rows], groups)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One sample per table, all typed as the first, with an account of what was left out."""
+
+    samples: list[Sample]
+    names: list[str]
+    target: str
+    groups: str | None
+    task: str
+    task_reason: str
+    rows_read: int
+    rows_dropped: int
+    notes: list[str]
+
+
+def prepare(tables: Sequence[Table], roles: Roles) -> Problem:
+    """Prepare a training table and any test tables. The first decides columns and types."""
+    first = tables[0]
+    target = first.column(roles.target, "--target")
+    groups = first.column(roles.groups, "--groups") if roles.groups else None
+    drop = [first.column(name, "--drop") for name in roles.drop]
+    keep = [first.column(name, "--keep") for name in roles.keep]
+    text = [first.column(name, "--text") for name in roles.text]
+    if target in (*drop, groups):
+        raise ValueError(f"{target!r} is the target, so it cannot be given to --drop or --groups.")
+
+    kind: Kind = "text" if target in text else infer_kind(first, target)
+    if roles.task == "regression":
+        kind = "number"
+    targets = [
+        read_target(table, table.column(target, "--target"), kind, verbatim=target in text)
+        for table in tables
+    ]
+    if kind == "text" and target not in text:
+        check_spellings(list(zip(tables, targets, strict=True)))
+    labelled = [_with_target(table, y) for table, y in zip(tables, targets, strict=True)]
+    targets = [y.dropna().rename(target) for y in targets]
+    task, reason = choose_task(targets[0], kind, roles.task)
+    if task == "classification" and kind == "number":
+        labels = as_labels(pd.concat(targets, keys=range(len(targets))))
+        targets = [labels.loc[i] for i in range(len(targets))]
+
+    left_out = dict.fromkeys(drop, "--drop says so")
+    if groups:
+        left_out[groups] = "it defines the groups"
+    kinds: dict[str, Kind] = {}
+    for name in first.cells.columns.drop([target, *left_out]):
+        if name not in keep and (
+            why := reason_to_leave_out(labelled[0], name, as_text=name in text)
+        ):
+            left_out[name] = why
+        else:
+            kinds[name] = "text" if name in text else infer_kind(labelled[0], name)
+    omissions = [f"Column {name!r} was left out: {why}." for name, why in left_out.items()]
+    if not kinds:
+        raise ValueError(
+            " ".join([f"{first.name} has no feature to predict from.", *omissions])
+            + " Add a column, or keep one with --keep."
+        )
+
+    samples = [
+        Sample(
+            _features(table, kinds, text),
+            y.reset_index(drop=True),
+            _groups(table, groups, verbatim=groups in text),
+        )
+        for table, y in zip(labelled, targets, strict=True)
+    ]
+    rows_read = sum(len(table.cells) for table in tables)
+    notes = [note for table in labelled for note in table.notes] + omissions
+    notes += _mismatches(samples, tables)
+    rows_dropped = rows_read - sum(map(len, targets))
+    names = [table.name for table in tables]
+    return Problem(samples, names, target, groups, task, reason, rows_read, rows_dropped, notes)
+
+
+def split(sample: Sample, test_size: float, seed: int) -> tuple[Sample, Sample]:
+    """Shuffled training and test rows. Stratifying would make them not exchangeable."""
+    by_row = sample.groups is None
+    units = len(sample.y) if sample.groups is None else len(set(sample.groups))
+    if units - np.ceil(test_size * units) < 2:
+        raise ValueError(
+            f"--test-size {test_size} of {counted(units, 'row' if by_row else 'group')} leaves "
+            "too few to train and calibrate on. Add data, or lower --test-size."
+        )
+    # With the predictor's own seed, the two splits would draw the same random numbers.
+    own_seed = int(np.random.SeedSequence([seed, 1]).generate_state(1)[0])
+    splitter = ShuffleSplit if by_row else GroupShuffleSplit
+    splits = splitter(1, test_size=test_size, random_state=own_seed)
+    train, test = next(splits.split(sample.X, groups=sample.groups))
+    return sample.take(train), sample.take(test)
+
+
+def _with_target(table: Table, y: pd.Series) -> Table:
+    notes = list(table.notes)
+    if lines := y.index[y.isna()].tolist():
+        notes.append(
+            f"{table.name}: dropped {counted(len(lines), 'row')} with no {y.name!r} "
+            f"({table.row_word} {listing(lines)})."
+        )
+    return replace(table, cells=table.cells[y.notna()], notes=notes)
+
+
+def _features(table: Table, kinds: dict[str, Kind], text: list[str]) -> pd.DataFrame:
+    columns = {
+        name: read_feature(
+            table,
+            table.column(name, "a feature of the training file; add it, or pass it to --drop"),
+            kind,
+            verbatim=name in text,
+        )
+        for name, kind in kinds.items()
+    }
+    return pd.DataFrame(columns).reset_index(drop=True)
+
+
+def _groups(table: Table, wanted: str | None, *, verbatim: bool) -> np.ndarray | None:
+    if wanted is None:
+        return None
+    name = table.column(wanted, "--groups")
+    groups = convert(table, name, "text", verbatim=verbatim)
+    if groups.isna().any():
+        raise ValueError(
+            f"{table.place(groups.isna().idxmax(), name)}: the group is missing. Give every row "
+            "a group; a row that stands alone needs one of its own."
+        )
+    return groups.to_numpy()
+
+
+def _mismatches(samples: list[Sample], tables: Sequence[Table]) -> list[str]:
+    """Signs that a test file does not fit its training file."""
+    train, notes = samples[0], []
+    for test, table in zip(samples[1:], tables[1:], strict=True):
+        for name in train.X.columns[train.X.dtypes.map(lambda dtype: dtype.kind == "O")]:
+            if set(train.X[name].dropna()).isdisjoint(test.X[name].dropna()):
+                notes.append(
+                    f"{table.name}: column {name!r} shares no value with the training file. "
+                    "Check that both spell its categories alike."
+                )
+        if train.y.dtype.kind != "f" and set(train.y).isdisjoint(test.y):
+            raise ValueError(
+                f"{table.name} has the labels {listing(test.y.unique().tolist())}, and "
+                f"{tables[0].name} has {listing(train.y.unique().tolist())}. Code them alike."
+            )
+        if train.groups is None or test.groups is None:
+            continue
+        if shared := set(train.groups) & set(test.groups):
+            notes.append(
+                f"{table.name} shares {counted(len(shared), 'group')} with the training file, "
+                "so the audit does not measure coverage on new groups."
+            )
+    return notes

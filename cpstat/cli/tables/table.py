@@ -1,0 +1,85 @@
+"""A table as it was read, before its columns are given types."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+# A line number and its cells. Empty cells are ""; a workbook also gives numbers.
+Row = tuple[int, list[Any]]
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What the user said about a file, where the file cannot say it itself."""
+
+    sheet: str | None = None
+    encoding: str = "utf-8-sig"
+    delimiter: str | None = None
+    skip: int = 0
+    decimal: str | None = None
+    date_order: str | None = None
+    na: tuple[str, ...] = ()
+
+
+@dataclass
+class Table:
+    """Untyped cells, indexed by their line in the file, and notes on what was assumed."""
+
+    name: str
+    cells: pd.DataFrame
+    options: ReadOptions = field(default_factory=ReadOptions)
+    row_word: str = "line"
+    # Parquet tells a missing value from the text "NA". CSV does not.
+    has_nulls: bool = False
+    decimal_marks: frozenset[str] = frozenset()
+    semicolons: bool = False
+    row_names: list[str] = field(default_factory=list)
+    unnamed: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def place(self, line: Hashable, column: Hashable) -> str:
+        return f"{self.name}, {self.row_word} {line}, column {column!r}"
+
+    def column(self, wanted: str, role: str) -> str:
+        """The header that `wanted` means: itself, or its only match in another case or spacing."""
+        headers = list(self.cells.columns)
+        if wanted in headers:
+            return wanted
+        matches = [header for header in headers if name_key(header) == name_key(wanted)]
+        if len(matches) == 1:
+            return matches[0]
+        close = matches or difflib.get_close_matches(wanted, headers, n=3)
+        hint = f"Did you mean {listing(close)}? " if close else ""
+        raise ValueError(
+            f"{self.name} has no column {wanted!r} ({role}). {hint}Its header reads "
+            f"{listing(headers, 12)}. If that is not the header, add one, or pass --skip with "
+            "the number of lines above it."
+        )
+
+
+def name_key(name: str) -> str:
+    """A header without the differences that R, spreadsheets and typing introduce."""
+    return re.sub(r"[\s._-]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def tidy(text: str) -> str:
+    """Text without its padding and invisible characters."""
+    if not text.isascii():
+        text = re.sub("[\u200b\u200e\u200f\ufeff]", "", unicodedata.normalize("NFC", text))
+        text = re.sub("[\u00a0\u2009\u202f]", " ", text)
+    return text.strip()
+
+
+def listing(values: Iterable[Any], most: int = 6) -> str:
+    shown = [repr(value) for value in values]
+    rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + rest
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,102 @@
+"""Rows of one sheet of an xlsx workbook."""
+
+import re
+import warnings
+import zipfile
+import zlib
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import ParseError
+
+import openpyxl
+from openpyxl.utils import range_boundaries
+
+from cpstat.cli.tables.limits import check_size
+from cpstat.cli.tables.table import ReadOptions, Row, listing, name_key, tidy
+
+_MERGED = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
+_UNCALCULATED = re.compile(
+    rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^>]*>(?:[^<]*</f>)?(?:<v ?/>|<v></v>)?</c>'
+)
+
+
+def read_workbook(path: Path, options: ReadOptions, target: str | None) -> tuple[list[Row], str]:
+    """The rows of the chosen sheet, and its name."""
+    try:
+        with zipfile.ZipFile(path) as archive, warnings.catch_warnings():
+            check_size(path.name, n_bytes=sum(part.file_size for part in archive.infolist()))
+            # openpyxl warns about styles and extensions, which do not affect values.
+            warnings.filterwarnings("ignore", module="openpyxl")
+            with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
+                sheet = _choose_sheet(path.name, book.worksheets, options.sheet, target)
+                # Streaming openpyxl shows neither merged cells nor formulas that lack a result.
+                markup = archive.read(sheet._worksheet_path)
+                check_size(path.name, n_cells=markup.count(b"<c "))
+                rows = _rows(path.name, sheet)
+    except (zipfile.BadZipFile, zlib.error, KeyError, ParseError) as error:
+        raise ValueError(
+            f"{path.name} is not a readable xlsx workbook ({error}). Save it again as .xlsx, "
+            "without a password, or as CSV."
+        ) from error
+    if formula := _UNCALCULATED.search(markup):
+        raise ValueError(
+            f"{path.name}, cell {formula[1].decode()}: the formula has no saved result. "
+            "Open the workbook in a spreadsheet program and save it again."
+        )
+    for merged in _MERGED.findall(markup):
+        _fill_down(rows, merged.decode())
+    return rows[options.skip :], sheet.title
+
+
+def _choose_sheet(name: str, sheets: list[Any], wanted: str | None, target: str | None) -> Any:
+    titles = listing((sheet.title for sheet in sheets), 12)
+    for sheet in sheets:
+        # Some programs record a wrong extent, which would cut the table short.
+        sheet.reset_dimensions()
+    if wanted is not None:
+        for sheet in sheets:
+            if sheet.title.casefold() == wanted.casefold():
+                return sheet
+        raise ValueError(f"{name} has no sheet {wanted!r}. Its sheets are {titles}.")
+    tops = {sheet: _top_cells(sheet) for sheet in sheets if sheet.sheet_state == "visible"}
+    filled = [sheet for sheet, cells in tops.items() if cells]
+    with_target = [sheet for sheet in filled if target and name_key(target) in tops[sheet]]
+    candidates = with_target or filled or sheets[:1]
+    if len(candidates) != 1:
+        raise ValueError(f"{name} has the sheets {titles}. Choose one with --sheet.")
+    return candidates[0]
+
+
+def _top_cells(sheet: Any) -> set[str]:
+    rows = sheet.iter_rows(max_row=100, values_only=True)
+    return {name_key(str(cell)) for row in rows for cell in row if cell is not None}
+
+
+def _rows(name: str, sheet: Any) -> list[Row]:
+    rows, width = [], 0
+    for line, values in enumerate(sheet.iter_rows(values_only=True), start=1):
+        cells = [_cell(value) for value in values]
+        while cells and cells[-1] == "":
+            cells.pop()
+        if cells:
+            width = max(width, len(cells))
+            check_size(name, n_cells=line * width)
+        rows.append((line, cells))
+    return [(line, cells and cells + [""] * (width - len(cells))) for line, cells in rows]
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, int | float):
+        return value
+    return "" if value is None else tidy(str(value))
+
+
+def _fill_down(rows: list[Row], merged: str) -> None:
+    """A cell merged over several rows shows its value in all of them, but stores it once."""
+    column, top, _, bottom = range_boundaries(merged)
+    block = [cells for _, cells in rows[top - 1 : bottom] if len(cells) >= column]
+    for cells in block[1:]:
+        cells[column - 1] = block[0][column - 1]

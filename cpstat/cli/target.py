@@ -1,0 +1,75 @@
+"""Reads the target column and decides between classification and regression."""
+
+import pandas as pd
+
+from cpstat.cli.tables.columns import NULL_WORDS, Kind, convert, present_cells
+from cpstat.cli.tables.table import Table, listing
+
+_MOST_NUMBERED_CLASSES = 10
+_MOST_CLASSES = 1000
+# How R, pandas and spreadsheets write a missing label. "null" and "Na" can well be classes.
+_SURELY_MISSING = {"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "\\N", "?"}
+
+
+def read_target(table: Table, name: str, kind: Kind, *, verbatim: bool) -> pd.Series:
+    """The target, NaN where there is none. A word that may be a label is never dropped unasked."""
+    if kind == "date":
+        raise ValueError(
+            f"The target {name!r} holds dates. Turn them into numbers, such as days from a start."
+        )
+    doubtful = {"none", "unknown"} if kind == "number" else set() if table.has_nulls else NULL_WORDS
+    for line, cell in () if verbatim else present_cells(table, name).drop_duplicates().items():
+        if str(cell).casefold() in doubtful and cell not in _SURELY_MISSING:
+            raise ValueError(
+                f"{table.place(line, name)}: {cell!r} could be a label or a missing target. Drop "
+                f"such rows with --na={cell!r}, or keep it as a label with --text {name!r}."
+            )
+    values = convert(table, name, kind, verbatim=verbatim)
+    if values.isna().all():
+        raise ValueError(f"{table.name} has no values in the target {name!r}. Check --target.")
+    return values
+
+
+def check_spellings(targets: list[tuple[Table, pd.Series]]) -> None:
+    """Refuse 'Yes' beside 'yes': as two classes they would be counted as errors of the model."""
+    seen: dict[str, str] = {}
+    for table, labels in targets:
+        for line, label in labels.dropna().drop_duplicates().items():
+            first = seen.setdefault(" ".join(label.casefold().split()), label)
+            if first != label:
+                raise ValueError(
+                    f"{table.place(line, labels.name)}: {label!r} differs from the label {first!r} "
+                    "only in case or spacing. Spell them alike, or keep them apart with "
+                    f"--text {labels.name!r}."
+                )
+
+
+def choose_task(y: pd.Series, kind: Kind, task: str | None) -> tuple[str, str]:
+    """The task, and the reason for it."""
+    distinct = y.nunique()
+    if distinct < 2:
+        raise ValueError(f"The target {y.name!r} has one value, so there is nothing to predict.")
+    if task:
+        reason = "--task says so"
+    elif kind == "text":
+        task, reason = "classification", f"{y.name!r} holds labels ({listing(sorted(set(y)))})"
+    elif distinct == 2 or (distinct <= _MOST_NUMBERED_CLASSES and (y % 1 == 0).all()):
+        task = "classification"
+        reason = f"{y.name!r} takes only {distinct} values (--task regression overrides this)"
+    else:
+        task, reason = "regression", f"{y.name!r} holds {distinct:,} different numbers"
+        if (y % 1 == 0).all():
+            reason += " (pass --task classification if they are class codes)"
+    if task == "classification" and distinct > min(_MOST_CLASSES, max(2, len(y) // 2)):
+        raise ValueError(
+            f"The target {y.name!r} would have {distinct:,} classes in {len(y):,} rows, too many "
+            "to learn. Check --target, merge rare classes, or pass --task regression."
+        )
+    return task, reason
+
+
+def as_labels(values: pd.Series) -> pd.Series:
+    """Numbered classes as scikit-learn accepts them: integers, or text if some have fractions."""
+    if ((values % 1 == 0) & (values.abs() < 2**53)).all():
+        return values.astype("int64")
+    return values.map(str).astype(object)
