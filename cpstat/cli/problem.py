@@ -10,7 +10,7 @@ from sklearn.model_selection import GroupShuffleSplit, ShuffleSplit
 from cpstat.cli.features import read_feature, reason_to_leave_out
 from cpstat.cli.tables.columns import Kind, convert, infer_kind
 from cpstat.cli.tables.table import Table, counted, listing
-from cpstat.cli.target import as_labels, check_spellings, choose_task, read_target
+from cpstat.cli.target import as_labels, check_spellings, choose_task, rare_class_notes, read_target
 
 
 @dataclass(frozen=True)
@@ -107,6 +107,8 @@ def prepare(tables: Sequence[Table], roles: Roles) -> Problem:
     rows_read = sum(len(table.cells) for table in tables)
     notes = [note for table in labelled for note in table.notes] + omissions
     notes += _mismatches(samples, tables)
+    if task == "classification":
+        notes += rare_class_notes(targets[0])
     rows_dropped = rows_read - sum(map(len, targets))
     names = [table.name for table in tables]
     return Problem(samples, names, target, groups, task, reason, rows_read, rows_dropped, notes)

@@ -1,5 +1,7 @@
 """Reads the target column and decides between classification and regression."""
 
+import unicodedata
+
 import pandas as pd
 
 from cpstat.cli.tables.columns import NULL_WORDS, Kind, convert, present_cells
@@ -7,6 +9,7 @@ from cpstat.cli.tables.table import Table, listing
 
 _MOST_NUMBERED_CLASSES = 10
 _MOST_CLASSES = 1000
+_FEWEST_CLASS_ROWS = 5
 # How R, pandas and spreadsheets write a missing label. "null" and "Na" can well be classes.
 _SURELY_MISSING = {"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "\\N", "?"}
 
@@ -35,13 +38,28 @@ def check_spellings(targets: list[tuple[Table, pd.Series]]) -> None:
     seen: dict[str, str] = {}
     for table, labels in targets:
         for line, label in labels.dropna().drop_duplicates().items():
-            first = seen.setdefault(" ".join(label.casefold().split()), label)
+            first = seen.setdefault(_label_key(label), label)
             if first != label:
                 raise ValueError(
                     f"{table.place(line, labels.name)}: {label!r} differs from the label {first!r} "
-                    "only in case or spacing. Spell them alike, or keep them apart with "
-                    f"--text {labels.name!r}."
+                    "only in case, spacing or a full stop. Spell them alike, or keep them apart "
+                    f"with --text {labels.name!r}."
                 )
+
+
+def _label_key(label: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).removesuffix(".")
+
+
+def rare_class_notes(y: pd.Series) -> list[str]:
+    counts = y.value_counts()
+    rare = sorted(counts.index[counts < _FEWEST_CLASS_ROWS].tolist())
+    if not rare:
+        return []
+    return [
+        f"Fewer than {_FEWEST_CLASS_ROWS} rows have the label {listing(rare)}. Coverage is "
+        "promised on average over all rows, and can be far lower for a rare class."
+    ]
 
 
 def choose_task(y: pd.Series, kind: Kind, task: str | None) -> tuple[str, str]:

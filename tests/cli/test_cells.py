@@ -26,6 +26,7 @@ def column(load):
         (["1\u00a0234,5", "\u22122"], [1234.5, -2]),
         (["$1,200.50", "($30.00)", "5"], [1200.5, -30, 5]),
         (["12.3%", "50 %"], [0.123, 0.5]),
+        (["\uff12\uff0e\uff15", "1"], [2.5, 1]),
         (["7 kg", "8.5 kg"], [7, 8.5]),
         (["1", "NA", "", ".", "#N/A", " 2 "], [1, np.nan, np.nan, np.nan, np.nan, 2]),
     ],
@@ -73,6 +74,10 @@ def test_options_settle_doubts(column):
 )
 def test_dates_have_their_written_value(column, cells):
     assert column(cells).tolist() == [pd.Timestamp(2024, 2, 1), pd.Timestamp(2024, 2, 13)]
+
+
+def test_codes_with_underscores_stay_text(column):
+    assert column(["2024_01", "2024_02"]).tolist() == ["2024_01", "2024_02"]
 
 
 def test_none_is_a_category_and_na_is_one_on_request(column):

@@ -42,6 +42,8 @@ def test_rows_without_a_target_are_dropped_and_counted(load, gap, values):
     [
         (["a"] * 6, "one value"),
         (["yes", "no", "Yes", "no"], "line 4.*only in case"),
+        (["yes", "no", "yes.", "no"], "line 4.*full stop"),
+        (["yes", "no", "\uff59\uff45\uff53", "no"], "line 4.*Spell them alike"),
         (["null", "shift"] * 3, "could be a label or a missing target"),
         ([1.5, 2.5, 3.5, "2.5x"], "line 5.*not a number"),
         ([f"name {letter}" for letter in "abcdef"], "6 classes in 6 rows"),
@@ -92,7 +94,7 @@ def test_a_missing_group_is_refused_and_shared_groups_are_reported(load):
     text, roles = "g,x,y\np,1,a\nq,2,b\n", {"groups": "g"}
     with pytest.raises(ValueError, match=r"line 4.*group is missing"):
         load(text + ",3,a\n", roles=roles)
-    assert "shares 1 group" in load(text, test="g,x,y\nq,5,a\nr,6,b\n", roles=roles).notes[-1]
+    assert "shares 1 group" in str(load(text, test="g,x,y\nq,5,a\nr,6,b\n", roles=roles).notes)
 
 
 def test_splits_are_shuffled_and_not_stratified():

@@ -7,7 +7,7 @@ import pandas as pd
 from pandas.api.types import is_datetime64_any_dtype, is_numeric_dtype
 
 from cpstat.cli.tables.dates import is_date, parse_dates
-from cpstat.cli.tables.numbers import is_number, parse_numbers
+from cpstat.cli.tables.numbers import is_number, parse_numbers, plain_numbers
 from cpstat.cli.tables.table import Table, counted, listing
 
 Kind = Literal["number", "date", "text"]
@@ -39,7 +39,11 @@ def infer_kind(table: Table, name: str) -> Kind:
         return "number"
     if is_datetime64_any_dtype(dtype):
         return "date"
-    counts = present_cells(table, name).value_counts(sort=False)
+    cells = present_cells(table, name)
+    known = cells[~cells.isin(["NA"])]
+    if len(known) and plain_numbers(known, table) is not None:
+        return "number"
+    counts = cells.value_counts(sort=False)
     counts = counts[np.array([not _is_gap(cell) for cell in counts.index], dtype=bool)]
     distinct = counts.index.tolist()
 
@@ -99,6 +103,8 @@ def _parse(cells: pd.Series, kind: Kind, table: Table) -> pd.Series:
     fits, parse = (is_number, parse_numbers) if kind == "number" else (is_date, parse_dates)
     if is_datetime64_any_dtype(cells):
         cells = cells.astype(str)
+    if kind == "number" and (values := plain_numbers(cells, table)) is not None:
+        return values
     distinct = cells.drop_duplicates()
     for line, cell in distinct.items():
         if not fits(cell):

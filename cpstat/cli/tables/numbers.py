@@ -1,6 +1,7 @@
 """Numbers as people write them: 1,234.5 and 1.234,5, $5, 12%, (30), 7 kg."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
@@ -22,6 +23,8 @@ _DIGITS = {
     ),
     ",": re.compile(r"(?:\d*|[1-9]\d{0,2}(?:[.' ]\d{3})+)(?:,\d+)?"),
 }
+# Normalising every cell would turn a superscript into one more digit.
+_FULL_WIDTH = re.compile("[\uff10-\uff19]")
 _TYPOGRAPHY = str.maketrans({"\u2212": "-", "\u2013": "-", "\u2019": "'"})
 
 
@@ -34,7 +37,8 @@ def readings(cell: Any) -> tuple[dict[str, float], str]:
             return dict.fromkeys(".,", float(cell)), ""
         if cell[-4:-3] != ".":
             return {".": float(cell)}, ""
-    text = cell.translate(_TYPOGRAPHY).removeprefix("'")
+    text = unicodedata.normalize("NFKC", cell) if _FULL_WIDTH.search(cell) else cell
+    text = text.translate(_TYPOGRAPHY).removeprefix("'")
     bracketed = text.startswith("(") and text.endswith(")")
     parts = _WRITTEN.fullmatch(text[1:-1] if bracketed else text)
     if not parts:
@@ -54,11 +58,21 @@ def readings(cell: Any) -> tuple[dict[str, float], str]:
 
 
 def is_number(cell: Any) -> bool:
-    return _is_plain(cell) or bool(readings(cell)[0])
+    return bool(readings(cell)[0])
 
 
-def _is_plain(cell: Any) -> bool:
-    return not isinstance(cell, str) or _PLAIN.fullmatch(cell) is not None
+def plain_numbers(cells: pd.Series, table: Table) -> pd.Series | None:
+    """A fast path for the usual column: floats, or None if any cell needs a closer reading."""
+    try:
+        values = cells.astype(float)
+    except (ValueError, TypeError):
+        return None
+    text = "".join(map(str, cells.tolist()))
+    points_are_decimal = table.options.decimal != "," and table.decimal_marks == {"."}
+    # Python would read the category 2024_01 as a number.
+    if "_" in text or ("." in text and not points_are_decimal) or values.isna().any():
+        return None
+    return values
 
 
 def proven_marks(cells: Iterable[Any]) -> frozenset[str]:
@@ -69,10 +83,6 @@ def proven_marks(cells: Iterable[Any]) -> frozenset[str]:
 
 def parse_numbers(cells: pd.Series, table: Table) -> pd.Series:
     """Floats for cells that all pass `is_number`, read with one decimal mark and one unit."""
-    points_only = table.options.decimal != "," and table.decimal_marks == {"."}
-    if points_only and all(map(_is_plain, cells.tolist())):
-        # The usual case, which would spend most of its time on the readings below.
-        return cells.astype(float)
     read = [readings(cell) for cell in cells]
     _check_units(cells, [unit for _, unit in read], table)
     options = [values for values, _ in read]
