@@ -1,0 +1,73 @@
+"""From scores and p-values to the ends of an interval, exact to the last bit."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from cpstat.arrays.inputs import Array
+
+_LARGEST = np.finfo(float).max
+_MAGNITUDE = np.int64(2**63 - 1)
+
+# Takes rows and a value of y for each row and component; says whether each row accepts.
+Accepts = Callable[[Array, Array], Array]
+
+
+def absolute_error(y: Array, prediction: Array) -> Array:
+    """|y - prediction|, rounded up.
+
+    Rounded to nearest, prediction + error can fall just short of y. With tied errors, as when y
+    has one decimal, a whole block of rows would then drop out of the interval.
+    """
+    with np.errstate(over="ignore", invalid="ignore"):
+        difference = y - prediction
+        # Knuth's two-sum recovers what the subtraction rounded away.
+        y_part = difference + prediction
+        lost = (y - y_part) + ((y_part - difference) - prediction)
+        error = abs(difference)
+        return np.where(np.sign(difference) * lost > 0, np.nextafter(error, np.inf), error)
+
+
+def _flip_negatives(bits: Array) -> Array:
+    """Maps the bits of floats to integers in the same order, and back."""
+    return bits ^ ((bits >> 63) & _MAGNITUDE)
+
+
+def _last_true(holds: Callable[[Array], Array], low: Array, high: Array) -> Array:
+    """Bisect over the floats themselves, where ``holds`` is true at low and false at high."""
+    left, right = _flip_negatives(low.view(np.int64)), _flip_negatives(high.view(np.int64))
+    while (left + 1 < right).any():
+        middle = (left >> 1) + (right >> 1) + (left & right & 1)
+        true = holds(_flip_negatives(middle).view(float))
+        left, right = np.where(true, middle, left), np.where(true, right, middle)
+    return _flip_negatives(left).view(float)
+
+
+def _upper_end(accepts: Accepts, centres: Array) -> Array:
+    """The largest y that each row accepts, or NaN if it accepts none."""
+    end = np.full(len(centres), _LARGEST)
+    rows = np.arange(len(centres))
+
+    def might_accept(start: Array) -> Array:
+        # Each component gets its best y in [start, end], so no y there can do better.
+        return accepts(rows, centres[rows].clip(start[:, None], end[rows, None]))
+
+    while len(rows := rows[~might_accept(end[rows])]):
+        start = np.minimum(centres[rows].min(axis=1), end[rows])
+        possible = might_accept(start)
+        end[rows[~possible]] = np.nan
+        rows = rows[possible]
+        end[rows] = _last_true(might_accept, start[possible], end[rows])
+        if not len(rows):
+            break
+    return np.where(end == _LARGEST, np.inf, end)
+
+
+def hull(accepts: Accepts, centres: Array) -> tuple[Array, Array]:
+    """The smallest interval around each row's accepted values; NaN where there are none.
+
+    ``centres`` has a column per component. A component's p-value must not rise as y leaves its
+    centre, and a row must not stop accepting when a p-value rises. The set may have gaps.
+    """
+    lower = -_upper_end(lambda rows, y: accepts(rows, -y), -centres)
+    return lower, _upper_end(accepts, centres)

@@ -1,0 +1,61 @@
+"""Conformal p-values. Equation numbers are those of Linusson et al. (2017)."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cpstat.arrays.inputs import Array, RandomState, as_numbers, as_seed, as_vector, stream
+
+
+def rank_counts(sorted_calibration: Array, test: Array) -> tuple[Array, Array]:
+    """For each test score, how many calibration scores lie above it, and how many equal it."""
+    n = len(sorted_calibration)
+    below = np.searchsorted(sorted_calibration, test, side="left")
+    tied = np.zeros_like(below)
+    # A second search is the main cost, and only tied scores need it.
+    has_tie = sorted_calibration.take(below, mode="clip") == test
+    tied[has_tie] = np.searchsorted(sorted_calibration, test[has_tie], "right") - below[has_tie]
+    return n - below - tied, tied
+
+
+def inductive_p_values(above: Array, tied: Array, n: int | Array, u: Array | float) -> Array:
+    """Equations 9 and 13. ``u`` is uniform when smoothed, and otherwise 1."""
+    return (above + u * (tied + 1)) / (n + 1)
+
+
+def pooled_p_values(
+    above: Array, tied: Array, total: int, own_weight: float, u: Array, own_u: Array
+) -> Array:
+    """Pool the counts of the components on the last axis: equations 12 and 17.
+
+    The test row's own weight is the number of times that the average row calibrates: 1 for
+    folds, and t / n for bootstraps with t out-of-bag rows in all.
+    """
+    return ((above + u * tied).sum(axis=-1) + own_weight * own_u) / (total + own_weight)
+
+
+def smoothing_draws(rng: np.random.Generator, shape: int | tuple[int, ...]) -> Array:
+    """Uniform on (0, 1], so that no p-value is zero."""
+    return 1.0 - rng.random(shape)
+
+
+def conformal_p_values(
+    calibration: ArrayLike,
+    test: ArrayLike,
+    smooth: bool = False,
+    random_state: RandomState = None,
+) -> Array:
+    """P-values of test scores against calibration scores; a larger score is a stranger row.
+
+    ``test`` has a score per row, or a column per label, and the result has its shape.
+    ``smooth=True`` breaks ties with one uniform draw per row, which makes the p-value of an
+    exchangeable row exactly uniform.
+    """
+    reference = np.sort(as_vector(calibration, "calibration"))
+    scores = as_numbers(test, "test")
+    rows = np.atleast_1d(scores)
+    u: Array | float = 1.0
+    if smooth:
+        shape = (len(rows),) + (1,) * (rows.ndim - 1)
+        u = smoothing_draws(stream(as_seed(random_state), "smoothing"), shape)
+    above, tied = rank_counts(reference, rows)
+    return inductive_p_values(above, tied, len(reference), u).reshape(scores.shape)

@@ -1,0 +1,157 @@
+"""Distances of p-values from uniform, and their null laws under a shared calibration set."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from scipy import stats
+
+from cpstat.arrays.inputs import Array
+from cpstat.arrays.urn import effective_rows, simulate_counts, variance_inflation
+
+RUNS = 9_999
+# From this many calibration and test rows, the limit laws hold their level.
+LIMIT_ROWS = 300
+
+
+def default_bins(m: int) -> int:
+    return min(10, max(2, m // 5))
+
+
+def grid(bins: int) -> Array:
+    """About 400 levels, closest in the tails, that include the edges of the chi-square bins."""
+    cosine = (1 - np.cos(np.pi * np.arange(1, 400) / 400)) / 2
+    return np.union1d(cosine.round(12), np.arange(1, bins) / bins)
+
+
+def counts_at(sorted_p: Array, levels: Array) -> Array:
+    return np.searchsorted(sorted_p, levels, side="right")
+
+
+def bin_counts(sorted_p: Array, bins: int) -> Array:
+    return np.diff(counts_at(sorted_p, np.arange(1, bins + 1) / bins), prepend=0)
+
+
+def ks_statistic(sorted_p: Array) -> float:
+    m = len(sorted_p)
+    gaps = np.arange(1, m + 1) / m - sorted_p
+    return float(max(gaps.max(), 1 / m - gaps.min()))
+
+
+def pearson_statistic(counts: Array) -> Array:
+    expected = counts.mean(axis=-1, keepdims=True)
+    return ((counts - expected) ** 2 / expected).sum(axis=-1)
+
+
+def ad_statistic(sorted_p: Array) -> float:
+    m = len(sorted_p)
+    # One p-value that was rounded to 0 or 1 would otherwise make the statistic infinite.
+    p = sorted_p.clip(1e-4 / m, 1 - 1e-4 / m)
+    return float(-m - np.mean((2 * np.arange(m) + 1) * (np.log(p) + np.log1p(-p[::-1]))))
+
+
+def miscalibration_area(sorted_p: Array) -> float:
+    """The exact area between the error curve and the diagonal."""
+    height = np.arange(len(sorted_p) + 1) / len(sorted_p)
+    start, end = np.append(0.0, sorted_p) - height, np.append(sorted_p, 1.0) - height
+    return float((end * abs(end) - start * abs(start)).sum() / 2)
+
+
+def noise_area(n: float, m: int) -> float:
+    """The area that a valid predictor shows on average, in the large-sample limit."""
+    return math.sqrt(math.pi / 32 * variance_inflation(n, m) / m)
+
+
+def shape_components(p: Array) -> tuple[float, float]:
+    """Shift and spread: the first two Legendre terms, which have equal noise under the null."""
+    centred = 2 * p - 1
+    return math.sqrt(3) * centred.mean(), math.sqrt(5) * (3 * (centred**2).mean() - 1) / 2
+
+
+def ad_limit_tail(statistic: float) -> float:
+    """P(sum_j Z_j^2 / (j (j + 1)) > statistic), by Smirnov's series of integrals."""
+    if statistic < 0.03:
+        return 1.0
+    j = np.arange(1, 60, 2)[:, None]
+    low, high = j * (j + 1), (j + 1) * (j + 2)
+    # Chebyshev nodes absorb the singularity at each end of each integral.
+    angle = np.pi * (np.arange(200) + 0.5) / 200
+    u = (low + high) / 2 + (high - low) / 2 * np.cos(angle)
+    determinant = abs(np.cos(np.pi / 2 * np.sqrt(1 + 4 * u))) / (np.pi * u)
+    with np.errstate(under="ignore"):
+        terms = np.exp(-statistic * u / 2) * np.sqrt((u - low) * (high - u) / determinant) / u
+    return float(np.clip(terms.mean(axis=1) @ (-1.0) ** np.arange(len(j)), 0, 1))
+
+
+def _grid_statistics(counts: Array, m: int, bins: int) -> dict[str, Array]:
+    """The three statistics from counts at the levels of the grid, on the last axis."""
+    levels = grid(bins)
+    gaps = counts / m - levels
+    widths = np.gradient(np.concatenate([[0.0], levels, [1.0]]))[1:-1]
+    at_edges = counts[..., np.searchsorted(levels, np.arange(1, bins) / bins)]
+    return {
+        "ks": abs(gaps).max(axis=-1),
+        "chi2": pearson_statistic(np.diff(at_edges, prepend=0, append=m)),
+        "ad": m * (gaps**2 * (widths / (levels * (1 - levels)))).sum(axis=-1),
+    }
+
+
+@lru_cache(maxsize=64)
+def _simulated_null(n: float, m: int, bins: int) -> dict[str, Array]:
+    # A fixed seed, so that the same evidence always gets the same p-value.
+    rng = np.random.default_rng(2017)
+    batches = [
+        _grid_statistics(simulate_counts(n, m, grid(bins), RUNS // 9, rng), m, bins)
+        for _ in range(9)
+    ]
+    return {test: np.sort(np.concatenate([b[test] for b in batches])) for test in batches[0]}
+
+
+@dataclass(frozen=True)
+class UniformityNull:
+    """The null law of each statistic, for n calibration rows and m test rows."""
+
+    n: float
+    m: int
+    bins: int
+
+    @property
+    def simulated(self) -> bool:
+        return min(self.n, self.m) < max(LIMIT_ROWS, 30 * self.bins)
+
+    def test(self, sorted_p: Array, test: str) -> tuple[float, float]:
+        """The statistic and its p-value."""
+        inflation = variance_inflation(self.n, self.m)
+        if test == "ks":
+            statistic = ks_statistic(sorted_p)
+        elif test == "ad":
+            statistic = ad_statistic(sorted_p)
+        else:
+            statistic = float(pearson_statistic(bin_counts(sorted_p, self.bins)))
+        if self.simulated:
+            return statistic, self._simulated_p_value(sorted_p, test)
+        if test == "ks":
+            return statistic, float(stats.kstwo.sf(statistic, self._kolmogorov_rows))
+        if test == "ad":
+            return statistic, ad_limit_tail(statistic / inflation)
+        return statistic, float(stats.chi2.sf(statistic / inflation, self.bins - 1))
+
+    def band(self, significance: float) -> float:
+        """How far a valid predictor's error curve strays: the KS test's critical value."""
+        if not self.simulated:
+            return float(stats.kstwo.isf(significance, self._kolmogorov_rows))
+        null = _simulated_null(self.n, self.m, self.bins)["ks"]
+        return float(null[-max(1, math.floor(significance * (RUNS + 1)))])
+
+    @property
+    def _kolmogorov_rows(self) -> int:
+        return round(effective_rows(self.n, self.m))
+
+    def _simulated_p_value(self, sorted_p: Array, test: str) -> float:
+        # The data are read on the same grid as the simulated runs, which keeps the test exact.
+        counts = counts_at(sorted_p, grid(self.bins))
+        observed = _grid_statistics(counts, self.m, self.bins)[test]
+        null = _simulated_null(self.n, self.m, self.bins)[test]
+        as_large = RUNS - int(np.searchsorted(null, observed * (1 - 1e-12)))
+        return (as_large + 1) / (RUNS + 1)

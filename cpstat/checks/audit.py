@@ -1,0 +1,87 @@
+"""Run every check that applies, and control the chance of a false alarm across them."""
+
+import math
+import platform
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+from statsmodels.stats.multitest import multipletests
+
+from cpstat.checks.arguments import require_inputs
+from cpstat.checks.coverage import CoverageTest
+from cpstat.checks.sizes import size_summary
+from cpstat.checks.summary import summarise
+from cpstat.checks.uniformity import TESTS, UniformityTests
+from cpstat.evidence import Evidence, Remark
+from cpstat.results import Audit, Check
+from cpstat.version import __version__
+
+
+def audit(
+    evidence: Evidence,
+    *,
+    significance: float = 0.05,
+    also: Iterable[Check] = (),
+    notes: Iterable[str] = (),
+    source: Mapping[str, Any] | None = None,
+) -> Audit:
+    """Say whether a predictor keeps its promise, why not, and what to do about it.
+
+    Holm's method joins the tests, so a valid predictor is accused at most ``significance`` of the
+    time. ``also`` adds checks that were run apart; they are shown, and do not change the verdict.
+    ``notes`` are shown with the verdict, and ``source``, a dict, under provenance.
+    """
+    require_inputs(evidence, significance)
+    coverage = CoverageTest(evidence)
+    tests: list[tuple[float, Callable[[float], Check]]] = [(coverage.pvalue, coverage.judge)]
+    charts = []
+    if evidence.p_values is not None:
+        uniformity = UniformityTests(evidence, coverage)
+        tests += [(uniformity.result(test)[1], partial(uniformity.judge, test)) for test in TESTS]
+        charts = [uniformity.error_curve(significance), uniformity.histogram()]
+
+    rejected, adjusted = multipletests([pvalue for pvalue, _ in tests], significance, "holm")[:2]
+    # Holm's method rejects exactly the p-values up to the level at which it stops.
+    level = significance / max(1, int((~rejected).sum()))
+    tested = [
+        replace(check := judge(level), details={**check.details, "adjusted_pvalue": pvalue})
+        for (_, judge), pvalue in zip(tests, adjusted, strict=True)
+    ]
+    explanations = _explanations(evidence, level)
+    given = [notes] if isinstance(notes, str) else notes
+    remarks = [*evidence.remarks, *(Remark(str(note)) for note in given)]
+    sizes = size_summary(evidence)
+    return Audit(
+        **summarise(evidence.alpha, tested, explanations, remarks, sizes and sizes[0]),
+        alpha=evidence.alpha,
+        significance=float(significance),
+        guarantee=evidence.guarantee,
+        checks=(*tested, *explanations, *also),
+        charts=(*charts, *(sizes[1:] if sizes else ())),
+        provenance=_provenance(evidence, source or {}),
+    )
+
+
+def _explanations(evidence: Evidence, level: float) -> list[Check]:
+    """Checks that say why a promise fails. They accuse nothing, so they spend no significance."""
+    return []
+
+
+def _provenance(evidence: Evidence, source: Mapping[str, Any]) -> dict[str, Any]:
+    n = evidence.n_calibration
+    libraries = {"NumPy": "numpy", "SciPy": "scipy", "scikit-learn": "sklearn", "pandas": "pandas"}
+    versions = {"cpstat": __version__, "Python": platform.python_version()}
+    versions |= {name: import_module(module).__version__ for name, module in libraries.items()}
+    versions["statsmodels"] = import_module("statsmodels").__version__
+    return {
+        **evidence.provenance,
+        "Calibration rows" + ("" if evidence.exact else " (effective)"): (
+            "none shared" if math.isinf(n) else round(n)
+        ),
+        "Test rows": len(evidence),
+        **{key: v if isinstance(v, int | float) else str(v) for key, v in source.items()},
+        "Versions": ", ".join(f"{name} {version}" for name, version in versions.items()),
+    }

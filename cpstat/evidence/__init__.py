@@ -1,0 +1,6 @@
+"""What a predictor did on held-out rows. Predictors produce it, and checks consume it."""
+
+from cpstat.evidence.components import Components
+from cpstat.evidence.record import Evidence, Remark
+
+__all__ = ["Components", "Evidence", "Remark"]

@@ -1,0 +1,1 @@
+"""Predictors fit models, and make sets, intervals and Evidence."""

@@ -1,0 +1,310 @@
+"""What all predictors share: their verbs, the checks on input, and the making of Evidence."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.utils import get_tags
+from sklearn.utils.validation import check_is_fitted
+
+from cpstat.arrays.inputs import Array, RandomState, as_seed, stream
+from cpstat.arrays.p_values import smoothing_draws
+from cpstat.arrays.ranks import conformal_rank, exact_alpha, exceeds, warn_too_few_rows
+from cpstat.evidence import Evidence, Remark
+from cpstat.evidence.external import digest
+from cpstat.predictors.data import (
+    Data,
+    as_features,
+    as_target,
+    distinct_labels,
+    label_codes,
+    match_columns,
+    take,
+)
+from cpstat.predictors.description import describe
+from cpstat.predictors.fingerprints import SeenRows, row_hashes
+from cpstat.predictors.models import classifies, is_estimator
+from cpstat.predictors.splits import Units
+from cpstat.results import Guarantee, Intervals, Sets
+from cpstat.results.guarantee import EXCHANGEABLE
+from cpstat.results.text import percent
+from cpstat.warning import warn
+
+# Works on one block of rows: takes their positions and outputs, and returns arrays by name.
+BlockJob = Callable[[slice, Any], dict[str, Array]]
+
+
+class ConformalPredictor(BaseEstimator):
+    """A subclass fills in the methods under "What a method defines".
+
+    In those, ``outputs`` is whatever ``_outputs`` made of a block of rows. ``outcome`` is each
+    row's value of y or position in ``classes_``, or None for every label. ``u`` has a row of
+    ``_draws_per_row`` uniform draws per row, all 1 when unsmoothed.
+    """
+
+    estimator: Any
+    random_state: RandomState
+    n_calibration_: float
+
+    # Whether the test p-values follow the urn of n_calibration_ rows exactly.
+    _exact = False
+    _draws_per_row = 1
+    _block_rows = 100_000
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Fit and calibrate. Rows with the same value of ``groups`` are kept together."""
+        return self._learn(X, y, groups, self._fit)
+
+    def predict(self, X: Any) -> Array:
+        """The point prediction of each row."""
+        return self._by_block(self._new_rows(X), lambda _, out: {"y": self._point(out)})["y"]
+
+    def p_values(
+        self, X: Any, y: Any = None, smooth: bool = False, *, random_state: RandomState = None
+    ) -> Array:
+        """A column of p-values for each of ``classes_``, or with ``y`` one p-value per row."""
+        X = self._new_rows(X)
+        if y is None and not self._classify:
+            raise ValueError(
+                "A regressor has a p-value for every value of y, so p_values needs y. "
+                "For intervals, use predict_interval."
+            )
+        outcome = None if y is None else self._outcome(as_target(y, X.shape[0], self._classify))
+        u = self._draws(X, smooth, random_state)
+
+        def job(rows: slice, outputs: Any) -> dict[str, Array]:
+            if outcome is None:
+                return {"p": self._p_values(outputs, None, u[rows])}
+            return {"p": self._p_values(outputs, outcome[rows], u[rows])[:, 0]}
+
+        return self._by_block(X, job)["p"]
+
+    def predict_set(
+        self, X: Any, alpha: float = 0.1, *, smooth: bool = False, random_state: RandomState = None
+    ) -> Sets:
+        """The labels whose p-value exceeds ``alpha``."""
+        self._require_task(classify=True)
+        alpha = self._level(alpha, smooth)
+        mask = exceeds(self.p_values(X, smooth=smooth, random_state=random_state), alpha)
+        return Sets(alpha, self._guarantee(alpha, smooth), mask, self.classes_)
+
+    def predict_interval(
+        self, X: Any, alpha: float = 0.1, *, smooth: bool = False, random_state: RandomState = None
+    ) -> Intervals:
+        """The smallest interval around the values whose p-value exceeds ``alpha``."""
+        self._require_task(classify=False)
+        X, alpha = self._new_rows(X), self._level(alpha, smooth)
+        u = self._draws(X, smooth, random_state)
+        found = self._by_block(X, lambda rows, outputs: self._interval(outputs, alpha, u[rows]))
+        return Intervals(alpha, self._guarantee(alpha, smooth), **found)
+
+    def evaluate(
+        self,
+        X: Any,
+        y: Any,
+        alpha: float = 0.1,
+        *,
+        groups: Any = None,
+        smooth: bool = False,
+        random_state: RandomState = None,
+    ) -> Evidence:
+        """Record what the predictor does on held-out rows, for the checks and the audit.
+
+        The p-values are always smoothed; ``smooth`` says whether the sets and intervals are.
+        With ``groups``, one row drawn at random stands for each group.
+        """
+        test = Data.of(self._new_rows(X), y, groups, self._classify)
+        alpha, hashes = self._level(alpha, smooth), row_hashes(test.X, test.y)
+        if test.groups is not None:
+            chosen = np.sort(Units(test, stream(self.seed_, "test groups")).delegates)
+            test, hashes = test[chosen], hashes[chosen]
+        outcome, u = self._outcome(test.y), self._draws(test.X, True, random_state)
+        seen = self._by_block(
+            test.X, lambda rows, out: self._observe(out, outcome[rows], alpha, u[rows], smooth)
+        )
+        return Evidence(
+            alpha=alpha,
+            n_calibration=self.n_calibration_,
+            guarantee=self._guarantee(alpha, smooth),
+            task="classification" if self._classify else "regression",
+            smooth=smooth,
+            exact=self._exact,
+            X=test.X,
+            y=test.y,
+            remarks=(*self._remarks(seen, alpha), *self._remarks_on_rows(test, hashes, outcome)),
+            provenance={
+                "Method": describe(self),
+                "Rows given to the predictor": len(self._seen.hashes),
+                "Seed": str(self.seed_),
+                "Data hash": digest(self._seen.hashes, hashes),
+            },
+            p_values=seen["p_values"],
+            covered=seen["covered"],
+            sizes=seen["sizes"],
+            prediction=seen["prediction"],
+            **self._additions(seen, test, alpha, u if smooth else np.ones_like(u)),
+        )
+
+    # What a method defines
+
+    def _fit(self, data: Data) -> None:
+        """Fit the models, and set ``n_calibration_``."""
+        raise NotImplementedError
+
+    def _outputs(self, X: Any) -> Any:
+        raise NotImplementedError
+
+    def _point(self, outputs: Any) -> Array:
+        raise NotImplementedError
+
+    def _p_values(self, outputs: Any, outcome: Array | None, u: Array) -> Array:
+        """A column per label, or with ``outcome`` a single column."""
+        raise NotImplementedError
+
+    def _bounds(self, outputs: Any, alpha: float, u: Array) -> tuple[Array, Array]:
+        """The lower and upper ends, or NaN where no value is accepted."""
+        raise NotImplementedError
+
+    def _guarantee(self, alpha: float, smooth: bool) -> Guarantee:
+        raise NotImplementedError
+
+    def _warn_if_trivial(self, alpha: float) -> None:
+        n = round(self.n_calibration_)
+        if conformal_rank(n, alpha) > n:
+            warn_too_few_rows(n, alpha)
+
+    def _remarks(self, seen: dict[str, Array], alpha: float) -> list[Remark]:
+        """What the reader of an audit must know about this method."""
+        return []
+
+    def _additions(
+        self, seen: dict[str, Array], test: Data, alpha: float, u: Array
+    ) -> dict[str, Any]:
+        """More fields of the Evidence, from what ``_observe`` saw."""
+        return {}
+
+    # The shared machinery
+
+    def _learn(self, X: Any, y: Any, groups: Any, learn: Callable[[Data], None]) -> Self:
+        # A fit that fails must not leave a mixture of two models that still answers.
+        for name in [name for name in vars(self) if name.endswith("_") or name == "_seen"]:
+            delattr(self, name)
+        self._classify = classifies(self.estimator)
+        data = Data.of(X, y, groups, self._classify)
+        self.seed_ = as_seed(self.random_state)
+        if isinstance(data.X, pd.DataFrame):
+            self.feature_names_in_ = data.X.columns.to_numpy(dtype=object)
+        if len(data.X.shape) > 1:
+            self.n_features_in_ = data.X.shape[1]
+        if self._classify:
+            self.classes_ = distinct_labels(data.y)
+        learn(data)
+        self._seen = SeenRows.of(data)
+        if groups is None and self._seen.copied_share > 0.5 and not getattr(self, "_nested", False):
+            warn(
+                f"{percent(self._seen.copied_share)} of the rows have an exact copy. If the copies "
+                "are repeats of one observation, coverage of new rows will fall short: remove "
+                "them, or pass groups. If they are separate observations, all is well."
+            )
+        return self
+
+    def _new_rows(self, X: Any) -> Any:
+        check_is_fitted(self)
+        names, width = (getattr(self, a, None) for a in ("feature_names_in_", "n_features_in_"))
+        return match_columns(as_features(X), names, width)
+
+    def _require_task(self, classify: bool) -> None:
+        check_is_fitted(self)
+        if classify != self._classify:
+            kind, verb = ("regressor", "interval") if classify else ("classifier", "set")
+            raise ValueError(f"The estimator is a {kind}, so use predict_{verb}.")
+
+    def _level(self, alpha: float, smooth: bool) -> float:
+        level = float(exact_alpha(alpha))
+        if not smooth:
+            self._warn_if_trivial(level)
+        return level
+
+    def _outcome(self, y: Array) -> Array:
+        return label_codes(y, self.classes_) if self._classify else y
+
+    def _draws(self, X: Any, smooth: bool, random_state: RandomState) -> Array:
+        shape = (X.shape[0], self._draws_per_row)
+        if not smooth:
+            return np.broadcast_to(1.0, shape)
+        if random_state is not None:
+            return smoothing_draws(stream(as_seed(random_state), "smoothing"), shape)
+        # The same call repeats itself, yet rows sent one at a time get different draws.
+        batch = int(row_hashes(take(X, slice(1)))[0])
+        return smoothing_draws(stream(self.seed_, "smoothing", batch, shape[0]), shape)
+
+    def _blocks(self, X: Any) -> Iterator[tuple[slice, Any]]:
+        for start in range(0, X.shape[0], self._block_rows):
+            rows = slice(start, start + self._block_rows)
+            yield rows, self._outputs(take(X, rows))
+
+    def _by_block(self, X: Any, job: BlockJob) -> dict[str, Array]:
+        parts = [job(rows, outputs) for rows, outputs in self._blocks(X)]
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    def _interval(self, outputs: Any, alpha: float, u: Array) -> dict[str, Array]:
+        prediction, (lower, upper) = self._point(outputs), self._bounds(outputs, alpha, u)
+        empty = ~(lower <= upper)
+        lower, upper = np.where(empty, prediction, lower), np.where(empty, prediction, upper)
+        return {"prediction": prediction, "lower": lower, "upper": upper}
+
+    def _observe(
+        self, outputs: Any, outcome: Array, alpha: float, u: Array, smooth: bool
+    ) -> dict[str, Array]:
+        seen = {"p_values": self._p_values(outputs, outcome, u)[:, 0]}
+        u = u if smooth else np.ones_like(u)
+        if self._classify:
+            mask = exceeds(self._p_values(outputs, None, u), alpha)
+            covered = mask[np.arange(len(mask)), outcome] & (outcome >= 0)
+            sizes, prediction = mask.sum(axis=1), self._point(outputs)
+        else:
+            prediction, lower, upper = self._interval(outputs, alpha, u).values()
+            covered, sizes = (lower <= outcome) & (outcome <= upper), upper - lower
+        return {**seen, "covered": covered, "sizes": sizes, "prediction": prediction}
+
+    def _remarks_on_rows(self, test: Data, hashes: Array, outcome: Array) -> list[Remark]:
+        remarks = self._seen.remarks(hashes, test.groups)
+        if self._classify and (unseen := outcome < 0).any():
+            labels = ", ".join(map(repr, pd.unique(test.y[unseen])[:5].tolist()))
+            text = (
+                f"{unseen.sum():,} of {len(test):,} test rows have a label never seen in training "
+                f"({labels}). No set can hold it, so they count as not covered."
+            )
+            advice = "Check that labels are spelt alike, or add rows with those labels to training."
+            remarks.append(Remark(text, "unseen labels", advice))
+        if test.groups is not None:
+            remarks.append(Remark(f"One random row stands for each of {len(test):,} test groups."))
+        elif self._seen.groups is not None:
+            text = (
+                "The predictor was fitted with groups, but the test rows were taken as unrelated. "
+                "If they too come in groups, pass groups to evaluate, to avoid false alarms."
+            )
+            remarks.append(Remark(text))
+        return remarks
+
+    def _conditions(self, *more: str) -> tuple[str, ...]:
+        """The conditions of the guarantee: those of every predictor, then the method's own."""
+        conditions = [EXCHANGEABLE]
+        if self._seen.groups is not None:
+            conditions = ["A new row comes from a new group, exchangeable with the fitted groups."]
+        if self._classify:
+            conditions.append("The true label is one that the predictor has seen.")
+        return (*conditions, *more)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_seen")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        if is_estimator(self.estimator):
+            inner = get_tags(self.estimator)
+            for name in ("estimator_type", "classifier_tags", "regressor_tags", "input_tags"):
+                setattr(tags, name, getattr(inner, name))
+        return tags

@@ -1,0 +1,1 @@
+"""Plots, HTML and JSON. The report sees results only."""

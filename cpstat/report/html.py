@@ -1,0 +1,49 @@
+"""Pages and notebook views. Jinja escapes every value, so a user's text stays text."""
+
+import base64
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from cpstat.report.plots import image
+from cpstat.results import Audit, Chart, Check
+from cpstat.results.text import p_text, percent, value_text
+
+
+def _image_address(chart: Chart) -> str:
+    return "data:image/svg+xml;base64," + base64.b64encode(image([chart])).decode()
+
+
+def render(template: str, **values: Any) -> str:
+    environment = Environment(
+        loader=PackageLoader("cpstat.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(percent=percent, p=p_text, value=value_text, image=_image_address)
+    return environment.get_template(template).render(**values)
+
+
+def _gauge(audit: Audit) -> dict[str, float]:
+    """Where the marks of the coverage gauge stand, in percent of its width."""
+    coverage = audit["coverage"]
+    marks = {"observed": 1 - coverage.details["error_rate"], "asked": 1 - audit.alpha}
+    marks["low"], marks["high"] = coverage.details["coverage_interval"]
+    marks["valid_low"], marks["valid_high"] = coverage.details["valid_coverage_range"]
+    start, span = min(marks.values()), max(marks.values()) - min(marks.values())
+    return {name: round(12 + 76 * (mark - start) / span, 2) for name, mark in marks.items()}
+
+
+def audit_page(audit: Audit) -> str:
+    overview = {chart.title for chart in audit.charts}
+    return render("audit.html", audit=audit, gauge=_gauge(audit), overview=overview)
+
+
+def notebook_audit(audit: Audit) -> str:
+    return render("notebook_audit.html", audit=audit)
+
+
+def notebook_check(check: Check) -> str:
+    return render("notebook_check.html", check=check)

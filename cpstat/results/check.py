@@ -1,0 +1,64 @@
+"""The outcome of one check."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from cpstat.results.chart import Chart
+from cpstat.results.frozen import Result
+from cpstat.results.text import p_text, paragraph, value_text
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# From the gravest to the mildest.
+VERDICTS = ("violated", "conservative", "miscalibrated", "inconclusive", "consistent")
+
+
+@dataclass(frozen=True, repr=False)
+class Check(Result):
+    """A test, or an estimate if ``pvalue`` is None.
+
+    ``finding`` says what was seen, ``method`` how it was judged, and ``advice`` what to do.
+    ``details`` holds every number behind them. ``cause`` names the fault, if this check found one
+    that can explain a broken promise.
+    """
+
+    name: str
+    title: str
+    statistic: float | None
+    pvalue: float | None
+    verdict: str
+    finding: str
+    advice: str
+    method: str
+    details: Mapping[str, Any]
+    charts: tuple[Chart, ...] = ()
+    cause: str | None = None
+
+    def plot(self) -> "Figure":
+        """Draw this check's charts on a new pyplot figure."""
+        from cpstat.report.plots import show
+
+        return show(self.charts)
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row, with the name, statistic, pvalue, verdict, advice and details."""
+        values = self.to_dict()
+        columns = ["name", "statistic", "pvalue", "verdict", "advice", "details"]
+        frame = pd.DataFrame([{column: values[column] for column in columns}])
+        return frame.astype({"statistic": float, "pvalue": float})
+
+    def __repr__(self) -> str:
+        numbers = f"statistic {value_text(self.statistic)}"
+        if self.pvalue is not None:
+            numbers += f", p-value {p_text(self.pvalue)}"
+        lines = [paragraph(text, "  ") for text in (self.finding, self.advice)]
+        return "\n".join([f"{self.title}: {self.verdict} ({numbers})", *lines])
+
+    def _repr_html_(self) -> str:
+        from cpstat.report.html import notebook_check
+
+        return notebook_check(self)

@@ -1,0 +1,38 @@
+"""Numbers and paragraphs, worded the same way in terminals and reports."""
+
+import textwrap
+from typing import Any
+
+
+def percent(share: float) -> str:
+    """One decimal, or as many as keep a share near 0 or 1 from reading as 0% or 100%."""
+    digits = 1
+    while digits < 8 and 0 < min(share, 1 - share) < 10.0 ** -(digits + 1):
+        digits += 1
+    return f"{100 * share:.{digits}f}".rstrip("0").rstrip(".") + "%"
+
+
+def p_text(pvalue: float | None) -> str:
+    if pvalue is None:
+        return "none"
+    return "< 0.0001" if pvalue < 1e-4 else f"{pvalue:.4f}" if pvalue < 0.1 else f"{pvalue:.2f}"
+
+
+def value_text(value: Any) -> str:
+    if value is None:
+        return "none"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, tuple):
+        return ", ".join(map(value_text, value)) or "none"
+    if isinstance(value, int):
+        return f"{value:,}"
+    if isinstance(value, float):
+        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
+    return str(value)
+
+
+def paragraph(text: str, bullet: str = "") -> str:
+    return textwrap.fill(
+        text, 88, initial_indent=bullet, subsequent_indent=" " * len(bullet), break_on_hyphens=False
+    )
