@@ -32,8 +32,6 @@ def build_model(
 def _estimator(name: str, task: str, n_rows: int, trees: int, jobs: int) -> Any:
     from sklearn import compose, ensemble, linear_model, neighbors, preprocessing, svm, tree
 
-    from cpstat.cli.softmax_svc import SoftmaxSVC
-
     forest = {"n_estimators": trees, "n_jobs": jobs}
     # Early stopping draws a stratified split, which fails on a class with one row.
     boosting = {"max_iter": trees, "early_stopping": False}
@@ -59,7 +57,7 @@ def _estimator(name: str, task: str, n_rows: int, trees: int, jobs: int) -> Any:
         ),
         # SVR's defaults assume a target of unit scale.
         "svm": (
-            SoftmaxSVC(),
+            svm.SVC(),
             compose.TransformedTargetRegressor(
                 svm.SVR(), transformer=preprocessing.StandardScaler(), check_inverse=False
             ),

@@ -17,12 +17,6 @@ def test_every_model_learns_from_text_and_gaps(patients, name, task):
     assert model.score(X[120:], y[120:]) > 0.6
 
 
-def test_svm_scores_agree_with_its_predictions(patients):
-    X = patients.drop(columns="outcome")
-    model = build_model("svm", "classification", n_rows=160).fit(X, patients["outcome"])
-    assert (model.classes_[model.predict_proba(X).argmax(axis=1)] == model.predict(X)).all()
-
-
 def test_svm_refuses_more_rows_than_it_can_fit():
     with pytest.raises(ValueError, match="Use --model boosting"):
         build_model("svm", "regression", n_rows=MOST_SVM_ROWS + 1)

@@ -1,0 +1,14 @@
+"""The command line. A command imports what it computes with only when run, so --help is fast."""
+
+import click
+
+from cpstat.cli.audit import audit_command
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="cpstat", prog_name="cpstat")
+def main() -> None:
+    """Build conformal predictors and audit whether they keep their promise."""
+
+
+main.add_command(audit_command)
