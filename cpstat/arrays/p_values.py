@@ -33,6 +33,11 @@ def pooled_p_values(
     return ((above + u * tied).sum(axis=-1) + own_weight * own_u) / (total + own_weight)
 
 
+def reranked_p_values(sorted_reference: Array, merged: Array, u: Array) -> Array:
+    """Take minus a merged p-value as a score, and rank it among those of held-out rows."""
+    return inductive_p_values(*rank_counts(sorted_reference, -merged), len(sorted_reference), u)
+
+
 def smoothing_draws(rng: np.random.Generator, shape: int | tuple[int, ...]) -> Array:
     """Uniform on (0, 1], so that no p-value is zero."""
     return 1.0 - rng.random(shape)

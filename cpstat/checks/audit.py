@@ -11,7 +11,10 @@ from typing import Any
 from statsmodels.stats.multitest import multipletests
 
 from cpstat.checks.arguments import require_inputs
+from cpstat.checks.components import has_components
 from cpstat.checks.coverage import CoverageTest
+from cpstat.checks.irwin_hall import irwin_hall
+from cpstat.checks.ranking import check_ranking
 from cpstat.checks.sizes import size_summary
 from cpstat.checks.summary import summarise
 from cpstat.checks.uniformity import TESTS, UniformityTests
@@ -67,7 +70,9 @@ def audit(
 
 def _explanations(evidence: Evidence, level: float) -> list[Check]:
     """Checks that say why a promise fails. They accuse nothing, so they spend no significance."""
-    return []
+    if not has_components(evidence):
+        return []
+    return [check_ranking(evidence), irwin_hall(evidence, level)]
 
 
 def _provenance(evidence: Evidence, source: Mapping[str, Any]) -> dict[str, Any]:

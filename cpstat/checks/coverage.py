@@ -31,6 +31,10 @@ SURPLUS_ADVICE = (
     "The predictions are safe to use, but larger than they need to be. Check whether the test "
     "rows are easier than the calibration rows, and calibrate again on rows like them."
 )
+AGGREGATE_ADVICE = (
+    "The predictions are safe to use, but larger than they need to be. Components that disagree "
+    "are the usual reason: see the ranking check."
+)
 CLEAN_ADVICE = (
     "Nothing needs mending. The promise is about the average over rows like these: audit again "
     "if the population may have changed."
@@ -95,6 +99,8 @@ class CoverageTest:
             "significance": level,
         }
         advice = {"violated": SHORTFALL_ADVICE, "conservative": SURPLUS_ADVICE}.get(verdict)
+        if verdict == "conservative" and self._evidence.components is not None:
+            advice = AGGREGATE_ADVICE
         if verdict == "inconclusive":
             advice = self._more_rows(chance, needed)
         return Check(

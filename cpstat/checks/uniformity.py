@@ -109,7 +109,7 @@ class UniformityTests:
             advice=advice,
             method=self._method(test),
             details={
-                "direction": self._shape,
+                "direction": self._shape + ("" if pvalue <= level else ", within noise"),
                 "miscalibration_area": self._area,
                 "area_by_chance": noise,
                 **{name: coverage.details[name] for name in shared},

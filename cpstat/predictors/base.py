@@ -55,7 +55,7 @@ class ConformalPredictor(BaseEstimator):
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Fit and calibrate. Rows with the same value of ``groups`` are kept together."""
-        return self._learn(X, y, groups, self._fit)
+        return self._accept(X, y, groups, self._fit)
 
     def predict(self, X: Any) -> Array:
         """The point prediction of each row."""
@@ -187,28 +187,36 @@ class ConformalPredictor(BaseEstimator):
 
     # The shared machinery
 
-    def _learn(self, X: Any, y: Any, groups: Any, learn: Callable[[Data], None]) -> Self:
-        # A fit that fails must not leave a mixture of two models that still answers.
-        for name in [name for name in vars(self) if name.endswith("_") or name == "_seen"]:
-            delattr(self, name)
-        self._classify = classifies(self.estimator)
-        data = Data.of(X, y, groups, self._classify)
-        self.seed_ = as_seed(self.random_state)
-        if isinstance(data.X, pd.DataFrame):
-            self.feature_names_in_ = data.X.columns.to_numpy(dtype=object)
-        if len(data.X.shape) > 1:
-            self.n_features_in_ = data.X.shape[1]
-        if self._classify:
-            self.classes_ = distinct_labels(data.y)
-        learn(data)
-        self._seen = SeenRows.of(data)
-        if groups is None and self._seen.copied_share > 0.5 and not getattr(self, "_nested", False):
+    def _accept(self, X: Any, y: Any, groups: Any, learn: Callable[[Data], None]) -> Self:
+        self._learn(Data.of(X, y, groups, classifies(self.estimator)), learn)
+        if groups is None and self._seen.copied_share > 0.5:
             warn(
                 f"{percent(self._seen.copied_share)} of the rows have an exact copy. If the copies "
                 "are repeats of one observation, coverage of new rows will fall short: remove "
                 "them, or pass groups. If they are separate observations, all is well."
             )
         return self
+
+    def _learn(
+        self, data: Data, learn: Callable[[Data], None], classes: Array | None = None
+    ) -> None:
+        """Fit on checked rows. ``classes`` serves a caller that has labels beyond these rows."""
+        # A fit that fails must not leave a mixture of two models that still answers.
+        for name in [name for name in vars(self) if name.endswith("_") or name == "_seen"]:
+            delattr(self, name)
+        self._classify = classifies(self.estimator)
+        self.seed_ = as_seed(self._seed_source())
+        if isinstance(data.X, pd.DataFrame):
+            self.feature_names_in_ = data.X.columns.to_numpy(dtype=object)
+        if len(data.X.shape) > 1:
+            self.n_features_in_ = data.X.shape[1]
+        if self._classify:
+            self.classes_ = distinct_labels(data.y) if classes is None else classes
+        learn(data)
+        self._seen = SeenRows.of(data)
+
+    def _seed_source(self) -> RandomState:
+        return self.random_state
 
     def _new_rows(self, X: Any) -> Any:
         check_is_fitted(self)

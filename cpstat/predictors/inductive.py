@@ -64,7 +64,7 @@ class InductiveCP(SinglePredictor):
                 "or call fit, which splits the rows for you."
             ) from error
         X = match_columns(as_features(X), getattr(self.estimator, "feature_names_in_", None), None)
-        return self._learn(X, y, groups, self._calibrate)
+        return self._accept(X, y, groups, self._calibrate)
 
     def predict(self, X: Any) -> Array:
         """The estimator's own prediction."""

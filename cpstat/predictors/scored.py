@@ -7,13 +7,13 @@ import numpy as np
 from sklearn.utils.parallel import Parallel, delayed
 
 from cpstat.arrays.inputs import Array, stream
-from cpstat.arrays.intervals import hull
 from cpstat.arrays.p_values import inductive_p_values, rank_counts
-from cpstat.arrays.ranks import conformal_rank, exceeds
+from cpstat.arrays.ranks import conformal_rank
 from cpstat.predictors.base import ConformalPredictor
 from cpstat.predictors.data import Data
 from cpstat.predictors.models import fit_model
 from cpstat.predictors.nonconformity import AbsoluteError, Measure, Nonconformity, resolve
+from cpstat.predictors.regions import search_bounds
 from cpstat.predictors.splits import Split
 
 # Numbers held at once for a block of rows.
@@ -96,10 +96,9 @@ class ScoredPredictor(ConformalPredictor):
         return self._combine(*self._counts(outputs, outcome), u)
 
     def _bounds(self, outputs: Array, alpha: float, u: Array) -> tuple[Array, Array]:
-        def accepts(rows: Array, y: Array) -> Array:
-            return exceeds(self._p_values(outputs[rows], y, u[rows])[:, 0], alpha)
-
-        return hull(accepts, outputs[:, :, 0])
+        return search_bounds(
+            lambda rows, y: self._p_values(outputs[rows], y, u[rows]), outputs, alpha
+        )
 
 
 class SinglePredictor(ScoredPredictor):

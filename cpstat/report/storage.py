@@ -34,7 +34,7 @@ def audit_json(audit: Audit) -> str:
 
 def _charts(stored: list[dict[str, Any]]) -> tuple[Chart, ...]:
     return tuple(
-        Chart(**dict(chart, layers=[Layer(**layer) for layer in chart["layers"]]))
+        Chart(layers=tuple(Layer(**layer) for layer in chart.pop("layers")), **chart)
         for chart in stored
     )
 

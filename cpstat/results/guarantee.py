@@ -9,6 +9,7 @@ from cpstat.results.frozen import Result
 from cpstat.results.text import percent
 
 EXCHANGEABLE = "New rows are exchangeable with the calibration rows, as in one random sample."
+HULL = "The accepted values can have gaps; the interval is their hull, which covers no less."
 UNSEEN_BY_MODEL = "The calibration rows played no part in fitting or tuning the model."
 
 

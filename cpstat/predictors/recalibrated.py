@@ -1,0 +1,108 @@
+"""Exactly valid aggregation, for any learner and any merging rule."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from cpstat.arrays.inputs import Array, RandomState, stream
+from cpstat.arrays.p_values import reranked_p_values
+from cpstat.arrays.ranks import exact_alpha
+from cpstat.predictors.base import ConformalPredictor
+from cpstat.predictors.data import Data
+from cpstat.predictors.ensemble import EnsemblePredictor
+from cpstat.predictors.regions import search_bounds
+from cpstat.predictors.splits import Units
+from cpstat.results import Guarantee
+from cpstat.results.guarantee import HULL, UNSEEN_BY_MODEL
+
+
+class RecalibratedCP(ConformalPredictor):
+    """Rank an aggregated predictor's p-value among those of rows set aside beforehand.
+
+    That makes it an inductive predictor whose score is minus the merged p-value, so it is exactly
+    valid however much the components disagree.
+
+    Parameters
+    ----------
+    estimator
+        A ``CrossCP``, ``BootstrapCP`` or ``AggregatedCP``. A copy of it is fitted.
+    holdout_size
+        The share or number of rows set aside.
+    n_jobs
+        If given, it replaces that of ``estimator``.
+    random_state
+        Seeds the holdout and the smoothing, and ``estimator`` if its own seed is unset. If None,
+        the seed of ``estimator`` is used.
+
+    Attributes
+    ----------
+    estimator_, n_calibration_, classes_, seed_
+    """
+
+    _exact = True
+
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        holdout_size: float = 0.2,
+        n_jobs: int | None = None,
+        random_state: RandomState = None,
+    ) -> None:
+        self.estimator = estimator
+        self.holdout_size = holdout_size
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def _seed_source(self) -> RandomState:
+        inherited = getattr(self.estimator, "random_state", None)
+        return inherited if self.random_state is None else self.random_state
+
+    def _fit(self, data: Data) -> None:
+        if not isinstance(self.estimator, EnsemblePredictor):
+            raise TypeError(
+                "RecalibratedCP wraps a CrossCP, BootstrapCP or AggregatedCP; got "
+                f"{type(self.estimator).__name__}. Try RecalibratedCP(CrossCP(estimator))."
+            )
+        if isinstance(self.estimator.splitter, list | tuple):
+            raise ValueError(
+                "A list of splits names rows that RecalibratedCP may set aside. "
+                "Give a scikit-learn splitter, such as KFold(5, shuffle=True)."
+            )
+        split = Units(data, stream(self.seed_, "holdout")).holdout(
+            self.holdout_size, "holdout_size"
+        )
+        inner = clone(self.estimator)
+        inner.set_params(
+            random_state=self.seed_ if inner.random_state is None else inner.random_state,
+            n_jobs=inner.n_jobs if self.n_jobs is None else self.n_jobs,
+        )
+        inner._learn(data[np.sort(split.train)], inner._fit, getattr(self, "classes_", None))
+        held_out = data[split.calibration]
+        self.estimator_, self._block_rows = inner, inner._block_rows
+        self._reference = np.sort(-inner.p_values(held_out.X, held_out.y))
+        self.n_calibration_ = len(held_out)
+
+    def _outputs(self, X: Any) -> Array:
+        return self.estimator_._outputs(X)
+
+    def _point(self, outputs: Array) -> Array:
+        return self.estimator_._point(outputs)
+
+    def _p_values(self, outputs: Array, outcome: Array | None, u: Array) -> Array:
+        unsmoothed = np.broadcast_to(1.0, (len(outputs), self.estimator_._draws_per_row))
+        merged = self.estimator_._p_values(outputs, outcome, unsmoothed)
+        return reranked_p_values(self._reference, merged, u)
+
+    def _bounds(self, outputs: Array, alpha: float, u: Array) -> tuple[Array, Array]:
+        return search_bounds(
+            lambda rows, y: self._p_values(outputs[rows], y, u[rows]), outputs, alpha
+        )
+
+    def _guarantee(self, alpha: float, smooth: bool) -> Guarantee:
+        conditions = [UNSEEN_BY_MODEL]
+        if not self._classify:
+            conditions.append(HULL)
+        coverage = float(1 - exact_alpha(alpha))
+        return Guarantee(coverage, "finite-sample", self._conditions(*conditions))
