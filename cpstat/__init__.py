@@ -1,44 +1,21 @@
 """Conformal predictors and forest intervals, and audits of whether they keep their promise."""
 
-from cpstat import arrays, datasets
-from cpstat.checks.audit import audit
-from cpstat.checks.coverage import check_coverage
-from cpstat.checks.irwin_hall import check_irwin_hall
-from cpstat.checks.ranking import check_ranking
-from cpstat.checks.uniformity import check_uniformity
-from cpstat.evidence import Evidence
-from cpstat.predictors.aggregated import AggregatedCP, BootstrapCP, CrossCP
-from cpstat.predictors.inductive import InductiveCP
-from cpstat.predictors.recalibrated import RecalibratedCP
-from cpstat.predictors.transductive import TransductiveCP
-from cpstat.report.storage import read_audit
-from cpstat.results import Audit, Check, Guarantee, Intervals, Sets
-from cpstat.studies.disagreement import disagreement_curve
-from cpstat.version import __version__
-from cpstat.warning import CpstatWarning
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-__all__ = [
-    "AggregatedCP",
-    "Audit",
-    "BootstrapCP",
-    "Check",
-    "CpstatWarning",
-    "CrossCP",
-    "Evidence",
-    "Guarantee",
-    "InductiveCP",
-    "Intervals",
-    "RecalibratedCP",
-    "Sets",
-    "TransductiveCP",
-    "__version__",
-    "arrays",
-    "audit",
-    "check_coverage",
-    "check_irwin_hall",
-    "check_ranking",
-    "check_uniformity",
-    "datasets",
-    "disagreement_curve",
-    "read_audit",
-]
+from cpstat.version import __version__ as __version__
+from cpstat.warning import CpstatWarning as CpstatWarning
+
+if TYPE_CHECKING:
+    from cpstat.api import *  # noqa: F403
+else:
+
+    def __getattr__(name: str) -> Any:
+        """Load the public names on first use, so that `cpstat --help` need not wait for them."""
+        api = import_module("cpstat.api")
+        if name == "__all__" or name in api.__all__:
+            return getattr(api, name)
+        raise AttributeError(f"module 'cpstat' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*import_module("cpstat.api").__all__, "__version__"]

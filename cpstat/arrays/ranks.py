@@ -36,13 +36,14 @@ def conformal_rank(n: int, alpha: float) -> int:
     return math.ceil((n + 1) * (1 - exact_alpha(alpha)))
 
 
-def warn_too_few_rows(n: int, alpha: float) -> None:
+def warn_too_few_rows(n: int, alpha: float, unit: str = "rows") -> None:
     needed = math.ceil(1 / exact_alpha(alpha)) - 1
     digits = max(3, len(str(n)) + 1)
     smallest_alpha = math.ceil(Fraction(10**digits, n + 1)) / 10**digits
     warn(
-        f"alpha={float(alpha):g} needs at least {needed:,} calibration rows; there are {n:,}, so "
-        f"bounds are infinite and sets hold every label. Add rows or use alpha >= {smallest_alpha}."
+        f"alpha={float(alpha):g} needs at least {needed:,} calibration {unit}; there are {n:,}, "
+        "so bounds are infinite and sets hold every label. "
+        f"Add {unit} or use alpha >= {smallest_alpha}."
     )
 
 

@@ -7,6 +7,7 @@ import click
 from click.core import ParameterSource
 
 from cpstat.cli.console import open_console, print_result
+from cpstat.cli.methods import AGGREGATES, unused_option
 from cpstat.cli.models import ENSEMBLES
 from cpstat.cli.options import (
     TABLE_FILE,
@@ -40,6 +41,7 @@ _REPORT_FILE = click.Path(path_type=Path, readable=False)
 @click.option("--test-sheet", metavar="NAME", help="The sheet of --test, if not that of --sheet.")
 @click.option("--test-size", type=Share(), default=0.25, help="Share of FILE held out to audit.")
 @predictor_options
+@click.option("--curve", is_flag=True, help="Refit an aggregate at growing sample sizes.")
 @file_options
 @click.option(
     "--fail-on",
@@ -97,3 +99,7 @@ def _check_combination(context: click.Context, given: dict[str, Any]) -> None:
         context.fail("--test-sheet needs --test FILE, which may be the same workbook.")
     if given["trees"] and given["model"] not in ENSEMBLES:
         context.fail(f"--trees applies only to --model {', '.join(ENSEMBLES)}.")
+    if given["curve"] and given["method"] not in AGGREGATES:
+        context.fail(f"--curve applies only to --method {', '.join(AGGREGATES)}.")
+    if reason := unused_option([given["method"]], given):
+        context.fail(reason)

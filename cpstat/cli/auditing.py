@@ -7,8 +7,7 @@ from typing import Any
 import cpstat
 from cpstat.arrays.ranks import exact_alpha
 from cpstat.cli.console import Console
-from cpstat.cli.methods import METHODS
-from cpstat.cli.models import build_model
+from cpstat.cli.methods import build_predictor
 from cpstat.cli.problem import Problem, Sample, split
 from cpstat.cli.settings import Settings
 from cpstat.report.files import write_text
@@ -21,6 +20,7 @@ class Design:
     alpha: float
     significance: float
     test_size: float
+    curve: bool
 
     def __post_init__(self) -> None:
         exact_alpha(self.alpha)
@@ -34,12 +34,19 @@ def run_audit(
         samples if len(samples) == 2 else split(samples[0], design.test_size, settings.seed)
     )
     with console.step("Fitting"):
-        predictor = _fit(train, problem.task, settings)
+        predictor = build_predictor(settings.method, problem.task, len(train.y), settings)
+        predictor.fit(train.X, train.y, groups=train.groups)
+        curves = []
+        if design.curve:
+            curves.append(
+                cpstat.disagreement_curve(predictor, train.X, train.y, groups=train.groups)
+            )
     with console.step("Auditing"):
         evidence = predictor.evaluate(test.X, test.y, alpha=design.alpha, groups=test.groups)
         return cpstat.audit(
             evidence,
             significance=design.significance,
+            also=curves,
             source=_provenance(problem, test),
             notes=[*problem.notes, *console.warnings],
         )
@@ -50,18 +57,6 @@ def write_reports(audit: Any, html: Path, json: Path | None) -> None:
     texts = {html: audit.to_html()} | ({json: audit.to_json()} if json else {})
     for path, text in texts.items():
         write_text(path, text)
-
-
-def _fit(train: Sample, task: str, settings: Settings) -> Any:
-    model = build_model(
-        settings.model,
-        task,
-        n_rows=len(train.y),
-        trees=settings.trees,
-        seed=settings.seed,
-        jobs=settings.jobs,
-    )
-    return METHODS[settings.method](model, settings).fit(train.X, train.y, groups=train.groups)
 
 
 def _provenance(problem: Problem, test: Sample) -> dict[str, str | int]:

@@ -101,14 +101,31 @@ predictor_options = _together(
     click.option(
         "--calibration-size",
         type=Share(),
-        default=0.25,
-        help="Share of the training rows set aside to calibrate.",
+        help="Share of the training rows set aside to calibrate; 0.25 if not given.",
     ),
     click.option(
         "--nonconformity",
         type=click.Choice(["auto", "probability", "margin", "absolute"]),
-        default="auto",
-        help="The score; auto suits the task.",
+        help="The score; by default, one that suits the task.",
+    ),
+    click.option("--folds", type=click.IntRange(2), help="Number of folds; 10 if not given."),
+    click.option("--components", type=click.IntRange(1), help="Number of models to aggregate."),
+    click.option(
+        "--resampling",
+        type=click.Choice(["subsample", "bootstrap", "folds"]),
+        help="How each component's rows are drawn.",
+    ),
+    click.option("--merge", metavar="RULE", help="How p-values are merged; mean if not given."),
+    click.option(
+        "--ties",
+        type=click.Choice(["shared", "independent"]),
+        help="One draw per row, or one per component.",
+    ),
+    click.option(
+        "--holdout-size", type=Share(), help="Share set aside to recalibrate; 0.2 if not given."
+    ),
+    click.option(
+        "--scoring", type=click.Choice(["shared", "leave-one-out"]), help="The transductive form."
     ),
     click.option(
         "--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="Fixes every random choice."

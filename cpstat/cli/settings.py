@@ -10,7 +10,15 @@ class Settings:
     model: str
     trees: int | None
     method: str
-    calibration_size: float
-    nonconformity: str
     seed: int
     jobs: int
+    # None leaves the predictor's own default.
+    calibration_size: float | None = None
+    nonconformity: str | None = None
+    folds: int | None = None
+    components: int | None = None
+    resampling: str | None = None
+    merge: str | None = None
+    ties: str | None = None
+    holdout_size: float | None = None
+    scoring: str | None = None

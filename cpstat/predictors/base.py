@@ -173,7 +173,7 @@ class ConformalPredictor(BaseEstimator):
     def _warn_if_trivial(self, alpha: float) -> None:
         n = round(self.n_calibration_)
         if conformal_rank(n, alpha) > n:
-            warn_too_few_rows(n, alpha)
+            warn_too_few_rows(n, alpha, "rows" if self._seen.groups is None else "groups")
 
     def _remarks(self, seen: dict[str, Array], alpha: float) -> list[Remark]:
         """What the reader of an audit must know about this method."""

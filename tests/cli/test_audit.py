@@ -253,14 +253,7 @@ def test_a_name_that_the_terminal_cannot_show_is_escaped(patients, monkeypatch):
 
 
 def test_help_itself_loads_no_heavy_library():
-    # A bare package stands in for cpstat/__init__.py, whose imports are not the command line's.
-    script = f"""
-import runpy, sys, types
-sys.modules["cpstat"] = types.ModuleType("cpstat")
-sys.modules["cpstat"].__path__ = {list(cpstat.__path__)!r}
-runpy.run_module("cpstat.cli", run_name="__main__")
-"""
-    arguments = [sys.executable, "-X", "importtime", "-c", script, "audit", "--help"]
+    arguments = [sys.executable, "-X", "importtime", "-m", "cpstat.cli", "audit", "--help"]
     run = subprocess.run(arguments, capture_output=True, text=True, check=True)
     loaded = {line.split("|")[-1].strip() for line in run.stderr.splitlines()}
     assert "--fail-on" in run.stdout

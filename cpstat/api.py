@@ -1,0 +1,43 @@
+"""The public names, which `import cpstat` offers."""
+
+import cpstat.arrays as arrays
+import cpstat.datasets as datasets
+from cpstat.checks.audit import audit
+from cpstat.checks.coverage import check_coverage
+from cpstat.checks.irwin_hall import check_irwin_hall
+from cpstat.checks.ranking import check_ranking
+from cpstat.checks.uniformity import check_uniformity
+from cpstat.evidence import Evidence
+from cpstat.predictors.aggregated import AggregatedCP, BootstrapCP, CrossCP
+from cpstat.predictors.inductive import InductiveCP
+from cpstat.predictors.recalibrated import RecalibratedCP
+from cpstat.predictors.transductive import TransductiveCP
+from cpstat.report.storage import read_audit
+from cpstat.results import Audit, Check, Guarantee, Intervals, Sets
+from cpstat.studies.disagreement import disagreement_curve
+from cpstat.warning import CpstatWarning
+
+__all__ = [
+    "AggregatedCP",
+    "Audit",
+    "BootstrapCP",
+    "Check",
+    "CpstatWarning",
+    "CrossCP",
+    "Evidence",
+    "Guarantee",
+    "InductiveCP",
+    "Intervals",
+    "RecalibratedCP",
+    "Sets",
+    "TransductiveCP",
+    "arrays",
+    "audit",
+    "check_coverage",
+    "check_irwin_hall",
+    "check_ranking",
+    "check_uniformity",
+    "datasets",
+    "disagreement_curve",
+    "read_audit",
+]
