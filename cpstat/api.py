@@ -9,11 +9,13 @@ from cpstat.checks.ranking import check_ranking
 from cpstat.checks.uniformity import check_uniformity
 from cpstat.evidence import Evidence
 from cpstat.predictors.aggregated import AggregatedCP, BootstrapCP, CrossCP
+from cpstat.predictors.forest import ForestOOB
 from cpstat.predictors.inductive import InductiveCP
+from cpstat.predictors.jackknife import CVPlus, Jackknife, JackknifePlus, JackknifePlusAB
 from cpstat.predictors.recalibrated import RecalibratedCP
 from cpstat.predictors.transductive import TransductiveCP
 from cpstat.report.storage import read_audit
-from cpstat.results import Audit, Check, Guarantee, Intervals, Sets
+from cpstat.results import Audit, Check, Guarantee, Intervals, Sets, Stability, StabilityBound
 from cpstat.studies.disagreement import disagreement_curve
 from cpstat.warning import CpstatWarning
 
@@ -21,15 +23,22 @@ __all__ = [
     "AggregatedCP",
     "Audit",
     "BootstrapCP",
+    "CVPlus",
     "Check",
     "CpstatWarning",
     "CrossCP",
     "Evidence",
+    "ForestOOB",
     "Guarantee",
     "InductiveCP",
     "Intervals",
+    "Jackknife",
+    "JackknifePlus",
+    "JackknifePlusAB",
     "RecalibratedCP",
     "Sets",
+    "Stability",
+    "StabilityBound",
     "TransductiveCP",
     "arrays",
     "audit",

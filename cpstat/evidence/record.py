@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from cpstat.arrays.inputs import Array, RandomState
 from cpstat.evidence.components import Components
+from cpstat.evidence.left_out import StabilityRecord
 from cpstat.results.frozen import ArrayResult, Result, plain
 from cpstat.results.guarantee import Guarantee
 from cpstat.results.text import percent
@@ -53,6 +54,7 @@ class Evidence(ArrayResult):
     y: Array | None = None
     prediction: Array | None = None
     components: Components | None = None
+    stability: StabilityRecord | None = None
     remarks: tuple[Remark, ...] = ()
     provenance: Mapping[str, Any] = field(default_factory=dict)
 

@@ -5,5 +5,17 @@ from cpstat.results.chart import Chart, Layer
 from cpstat.results.check import VERDICTS, Check
 from cpstat.results.guarantee import Guarantee
 from cpstat.results.predictions import Intervals, Sets
+from cpstat.results.stability import Stability, StabilityBound
 
-__all__ = ["VERDICTS", "Audit", "Chart", "Check", "Guarantee", "Intervals", "Layer", "Sets"]
+__all__ = [
+    "VERDICTS",
+    "Audit",
+    "Chart",
+    "Check",
+    "Guarantee",
+    "Intervals",
+    "Layer",
+    "Sets",
+    "Stability",
+    "StabilityBound",
+]

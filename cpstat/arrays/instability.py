@@ -1,0 +1,122 @@
+"""Measure how far predictions move when a training row is left out."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+from cpstat.arrays.bags import out_of_bag_weights
+from cpstat.arrays.inputs import Array
+from cpstat.arrays.tally import BINS, Tally, bin_of, upper_edge
+
+BLOCK_CELLS = 2**20
+_PLACEBO_ROWS = 512
+
+# Blocks of |full prediction - left-out prediction|, each with the new rows and the left-out
+# models that it covers. Calling it starts a fresh pass, so that no pass holds more than a block.
+Changes = Callable[[], Iterator[tuple[slice, slice, Array]]]
+
+
+@dataclass(frozen=True)
+class Measured:
+    """``curve`` has the columns epsilon, nu, and the 95% limits of nu over new rows."""
+
+    epsilon: float
+    tally: Tally
+    curve: Array
+    by_new_row: Array
+    by_model: Array
+
+
+def measure(changes: Changes, m: int, models: int, nu: float) -> Measured:
+    """``by_new_row`` and ``by_model`` are mean squared changes."""
+    tally, by_new_row, by_model = Tally(), np.zeros(m), np.zeros(models)
+    for rows, columns, block in changes():
+        tally.add(block)
+        by_new_row[rows] += np.einsum("ij,ij->i", block, block) / models
+        by_model[columns] += np.einsum("ij,ij->j", block, block) / m
+
+    least = min(0.5 / (m * models), nu)
+    shares = np.r_[np.linspace(0.99, 0.5, 15), np.geomspace(0.5, least, 60)]
+    shares = np.r_[shares, nu * np.geomspace(0.25, 4, 41)]
+    grid = np.unique(tally.bins_above(shares[shares < 1].tolist()))
+    cell_of, width = np.searchsorted(grid, np.arange(BINS)), len(grid) + 1
+    counts = np.zeros((m, width))
+    counted = False
+
+    def again() -> Iterator[Array]:
+        nonlocal counted
+        for rows, _, block in changes():
+            if not counted:
+                cells = cell_of[bin_of(block)] + width * np.arange(len(block))[:, None]
+                counts[rows] += np.bincount(cells.ravel(), None, width * len(block)).reshape(
+                    -1, width
+                )
+            yield block
+        counted = True
+
+    epsilon = tally.exactly_exceeded_by(nu, again)
+    above = (models - counts.cumsum(axis=1)[:, :-1]) / models
+    curve = np.c_[upper_edge(grid), above.mean(axis=0), *_share_limits(above)]
+    return Measured(epsilon, tally, curve, by_new_row, by_model)
+
+
+def _share_limits(shares: Array) -> tuple[Array, Array]:
+    """Clopper-Pearson limits at the effective sample size, as new rows are the random units."""
+    m, mean = len(shares), shares.mean(axis=0)
+    variance = shares.var(axis=0) / max(1, m - 1)
+    size = np.divide(mean * (1 - mean), variance, np.full_like(mean, m), where=variance > 1e-30)
+    hits, misses = size * mean, size * (1 - mean)
+    low = np.where(hits > 0, stats.beta.ppf(0.025, hits, misses + 1), 0)
+    high = np.where(misses > 0, stats.beta.ppf(0.975, hits + 1, misses), 1)
+    # However alike the rows seen, a kind of row rarer than about 3 in m can have been missed.
+    return low, np.maximum(high, 1 - 0.025 ** (1 / m))
+
+
+def forest_changes(out: Array, trees: Array) -> Iterator[tuple[slice, Array]]:
+    """|RF(x) - RF without i (x)| from per-tree predictions (new rows, trees), in blocks of i."""
+    centred = trees - trees.mean(axis=1, keepdims=True)
+    step = max(1, BLOCK_CELLS // max(trees.shape))
+    for start in range(0, len(out), step):
+        block = centred @ out_of_bag_weights(out[start : start + step]).T
+        yield slice(start, start + step), np.abs(block, out=block)
+
+
+class TreeNoise:
+    """What a finite number of trees does by chance, whichever row is left out.
+
+    Pairing each bag with the next tree gives sub-forests of the right sizes that have nothing to
+    do with any row. Their changes have the variance s^2 (1 / B_i - 1 / B), and are rescaled to
+    s^2 / B for the whole forest and s^2 / B_i for an out-of-bag one.
+    """
+
+    def __init__(self, out: Array) -> None:
+        self._trees = out.shape[1]
+        self.factors = 1 / out.sum(axis=1) - 1 / self._trees
+        self._out = out[self.factors > 0][:_PLACEBO_ROWS]
+        self._own = self.factors[self.factors > 0][:_PLACEBO_ROWS]
+        self.whole, self.out_of_bag = Tally(), Tally()
+        self._variances: list[Array] = []
+
+    def add(self, trees: Array) -> None:
+        self._variances.append(trees.var(axis=1, ddof=1))
+        for columns, block in forest_changes(self._out, np.roll(trees, 1, axis=1)):
+            ratio = 1 / (self._trees * self._own[columns])
+            self.whole.add(block * np.sqrt(ratio))
+            self.out_of_bag.add(block * np.sqrt(1 + ratio))
+
+    @property
+    def variances(self) -> Array:
+        return np.concatenate(self._variances)
+
+    def excess(self, measured: Measured) -> Array:
+        """Each training row's mean squared change, less what chance gives a row like it."""
+        return measured.by_model - self.variances.mean() * self.factors
+
+    def curable_share(self, measured: Measured) -> float:
+        """The trees' share of the squared change at a typical new row, so outliers do not rule."""
+        expected = self.variances * self.factors.mean()
+        if not (varies := expected > 0).any():
+            return 0.0
+        return float(1 / max(1, (measured.by_new_row[varies] / expected[varies]).mean()))

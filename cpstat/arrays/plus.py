@@ -1,0 +1,102 @@
+"""Jackknife+ and its relatives: order statistics of left-out predictions plus their errors."""
+
+import math
+
+import numpy as np
+
+from cpstat.arrays.inputs import Array
+from cpstat.arrays.intervals import absolute_error
+from cpstat.arrays.p_values import inductive_p_values, rank_counts
+from cpstat.arrays.ranks import conformal_rank, exact_alpha
+
+
+def smallest_across(centres: Array, lists: list[Array], rank: int) -> Array:
+    """Each row's rank-th smallest of centres[row, k] + lists[k], for sorted lists.
+
+    Look rank / K places into each of the K lists. The list that shows the least value cannot
+    hold the answer before that place, so those values go, and the rank falls by as many.
+    """
+    K, width = len(lists), max(map(len, lists)) + rank
+    padded = np.full((K, width), np.inf)
+    for row, values in zip(padded, lists, strict=True):
+        row[: len(values)] = values
+    flat, rows = padded.ravel(), np.arange(len(centres))
+    place = np.tile(np.arange(K) * width, (len(centres), 1))
+    while True:
+        step = max(1, (rank - 1) // K)
+        shown = flat[step - 1 :].take(place) + centres
+        least = shown.argmin(axis=1)
+        if rank == 1:
+            return shown[rows, least]
+        place[rows, least] += step
+        rank -= step
+
+
+class LeftOutErrors:
+    """The errors of n rows, each made by the one of K models that ``owners`` names.
+
+    ``low`` and ``high`` are what the models predict for new rows, each (new rows, K). They are
+    one array for jackknife+, and the least and greatest prediction for minmax.
+    """
+
+    def __init__(self, errors: Array, owners: Array) -> None:
+        self.errors, self.owners = errors, owners
+        self._sizes = np.bincount(owners)
+        self._ordered = errors[np.lexsort((errors, owners))]
+        self._one_each = len(self._sizes) == len(errors)
+        # Selection costs about K^2 log n per new row, against n for looking at every error.
+        self._select = 16 * len(self._sizes) ** 2 < len(errors)
+
+    def __len__(self) -> int:
+        return len(self.errors)
+
+    @property
+    def cells_per_row(self) -> int:
+        return 8 * len(self._sizes) if self._select else len(self)
+
+    def _lists(self) -> list[Array]:
+        return np.split(self._ordered, self._sizes.cumsum()[:-1])
+
+    def _lower_end(self, centres: Array, rank: int) -> Array:
+        if not 0 < rank <= len(self):
+            return np.full(len(centres), np.inf if rank else -np.inf)
+        if self._select:
+            return smallest_across(centres, [-errors[::-1] for errors in self._lists()], rank)
+        ends = (centres if self._one_each else centres.repeat(self._sizes, axis=1)) - self._ordered
+        ends.partition(rank - 1, axis=1)
+        return ends[:, rank - 1]
+
+    def bounds(self, low: Array, high: Array, alpha: float, u: Array) -> tuple[Array, Array]:
+        """The floor(alpha (n + 1))-th value from each end; smoothing can move it one inwards."""
+        n = len(self)
+        rank = n + 1 - conformal_rank(n, alpha)
+        ranks = rank + (u <= float(exact_alpha(alpha) * (n + 1) - rank))
+        lower, upper = np.empty(len(u)), np.empty(len(u))
+        for own in (distinct := np.unique(ranks).tolist()):
+            rows = slice(None) if len(distinct) == 1 else ranks == own
+            lower[rows] = self._lower_end(low[rows], own)
+            upper[rows] = -self._lower_end(-high[rows], own)
+        return lower, upper
+
+    def _upper_p_values(self, centres: Array, y: Array, u: Array) -> Array:
+        excess = np.copysign(absolute_error(y[:, None], centres), y[:, None] - centres)
+        if self._one_each:
+            above, tied = (self._ordered > excess).sum(1), (self._ordered == excess).sum(1)
+        else:
+            counts = [rank_counts(*pair) for pair in zip(self._lists(), excess.T, strict=True)]
+            above, tied = np.sum(counts, axis=0)
+        return inductive_p_values(above, tied, len(self), u)
+
+    def p_values(self, low: Array, high: Array, y: Array, u: Array) -> Array:
+        """The p-value whose level sets are ``bounds``: y must pass both ends."""
+        return np.minimum(self._upper_p_values(high, y, u), self._upper_p_values(-low, -y, u))
+
+
+def cv_plus_coverage(sizes: Array, alpha: float) -> float:
+    """The best lower bound that holds for folds of these sizes. It may be negative."""
+    n, K, level = int(sizes.sum()), len(sizes), exact_alpha(alpha)
+    if n == K:
+        return float(1 - 2 * level)
+    # CV+ contains the cross-conformal set, whose bound needs no equal folds.
+    pooled = float(1 - 2 * level - 2 * (1 - level) * (K - 1) / (n + K))
+    return pooled if np.ptp(sizes) else max(pooled, 1 - 2 * alpha - math.sqrt(2 / n))

@@ -1,0 +1,126 @@
+"""Intervals and sets from a forest's out-of-bag errors (Wang, Wu and Nettleton 2023)."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from cpstat.arrays.inputs import Array, RandomState, require_choice, stream
+from cpstat.arrays.p_values import inductive_p_values
+from cpstat.arrays.ranks import conformal_rank
+from cpstat.predictors.bagging import OutOfBag, grow_forest, training_columns
+from cpstat.predictors.data import Data, label_codes
+from cpstat.predictors.nonconformity import AbsoluteError, Nonconformity
+from cpstat.predictors.scored import Component, SinglePredictor
+from cpstat.predictors.splits import Units
+from cpstat.predictors.stable import StablePredictor
+from cpstat.results import Guarantee
+
+LIMITS = {
+    "conformal": "The forest grows stable as rows and trees are added, and its errors have a "
+    "continuous distribution (Wang, Wu and Nettleton 2023, Theorem 11).",
+    "zhang": "The errors are additive and the forest is consistent (Zhang et al. 2019).",
+}
+
+
+class ForestOOB(StablePredictor, SinglePredictor):
+    """One fit of a forest both predicts and, through its out-of-bag errors, calibrates.
+
+    Parameters
+    ----------
+    estimator
+        A random forest, extra trees with ``bootstrap=True``, bagging or an R forest, alone or at
+        the end of a pipeline.
+    rule
+        ``"conformal"`` takes the ceil((n + 1)(1 - alpha))-th smallest error, and ``"zhang"`` the
+        ceil(n (1 - alpha))-th.
+    nonconformity, random_state
+        As for ``InductiveCP``.
+
+    Attributes
+    ----------
+    estimator_, n_calibration_, classes_, seed_
+    errors_
+        Each training row's out-of-bag score; NaN for a row that is in every bag.
+    """
+
+    _bags: OutOfBag
+
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        rule: str = "conformal",
+        nonconformity: Nonconformity = "auto",
+        random_state: RandomState = None,
+    ) -> None:
+        self.estimator = estimator
+        self.rule = rule
+        self.nonconformity = nonconformity
+        self.random_state = random_state
+
+    def calibrate(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Use a forest that is already fitted. X and y are its training rows, in their order."""
+        X = training_columns(self.estimator, X)
+        return self._accept(X, y, groups, lambda data: self._fit(data, adopted=True))
+
+    @property
+    def estimator_(self) -> Any:
+        return self.components_[0].model
+
+    def _fit(self, data: Data, adopted: bool = False) -> None:
+        require_choice(self.rule, "rule", LIMITS)
+        self._rule, measure = self.rule, self._resolve_measure()
+        units = Units(data, stream(self.seed_, "splits"))
+        model = self.estimator if adopted else grow_forest(self.estimator, data, units, self.seed_)
+        self._bags = bags = OutOfBag(model, data, units, adopted)
+        outputs = bags.outputs
+        if bags.view.classes is not None:
+            outputs = np.zeros((len(outputs), len(self.classes_)))
+            outputs[:, label_codes(bags.view.classes, self.classes_)] = bags.outputs
+        scores = measure.calibration_scores(outputs, self._outcome(data.y)[bags.rows])
+        self.components_ = [Component(bags.view.model, bags.rows, np.sort(scores))]
+        self._keep_errors(scores, bags.rows, data)
+
+    def _has_absolute_errors(self) -> bool:
+        return type(self._measure) is AbsoluteError
+
+    def _shift_scores(self, margin: float) -> None:
+        self.components_ = [replace(c, scores=c.scores + margin) for c in self.components_]
+
+    def _rank(self, alpha: float) -> int:
+        return conformal_rank(len(self._errors) - (self._rule == "zhang"), alpha)
+
+    def _nominal(self, alpha: float) -> float:
+        return min(super()._nominal(alpha), self._rank(alpha) / (len(self._errors) + 1))
+
+    def _combine(self, above: Array, tied: Array, u: Array) -> Array:
+        conformal = super()._combine(above, tied, u)
+        if self._rule == "conformal":
+            return conformal
+        # Zhang's rule does not count the new row. Beyond every error that gives 0, which has no
+        # logarithm for the tests, so a smoothed p-value keeps its conformal value there.
+        p = inductive_p_values(above[..., 0] - 1, tied[..., 0], len(self._errors) - 1, u[:, :1])
+        return np.where((p > 0) | (u[:, :1] == 1), p, conformal)
+
+    def _bounds(self, outputs: Array, alpha: float, u: Array) -> tuple[Array, Array]:
+        if self._rule == "zhang" and (u == 1).all():
+            assert isinstance(self._measure, AbsoluteError)
+            quantile = self.components_[0].scores[self._rank(alpha) - 1]
+            if direct := self._measure.bounds(outputs[:, 0], quantile):
+                return direct
+        return super()._bounds(outputs, alpha, u)
+
+    def _warn_if_trivial(self, alpha: float) -> None:
+        if self._rule == "conformal":
+            super()._warn_if_trivial(alpha)
+
+    def _own_guarantee(self, alpha: float) -> Guarantee:
+        if not self._has_absolute_errors():
+            reason = (
+                "The out-of-bag theorems are about absolute errors in regression. Coverage is "
+                "usually near the level or above it; for a proof, use InductiveCP."
+            )
+            return Guarantee(0.0, "none", (reason, *self._bags.conditions))
+        level = super()._nominal(alpha)
+        return Guarantee(level, "asymptotic", self._conditions(LIMITS[self._rule]))

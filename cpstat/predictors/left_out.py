@@ -1,0 +1,94 @@
+"""Models that each left some rows out: refitted, in closed form, or averaged from bags.
+
+Each gives the ``errors`` of its ``rows``, and the left-out model, or ``owners``, behind each.
+``predict`` gives the full model's predictions (m,), and the left-out models' (m, K).
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from sklearn.utils.parallel import Parallel, delayed
+
+from cpstat.arrays.bags import out_of_bag_weights
+from cpstat.arrays.inputs import Array, stream
+from cpstat.arrays.intervals import absolute_error
+from cpstat.arrays.ridge import RidgeFit
+from cpstat.predictors.bagging import OutOfBag
+from cpstat.predictors.data import Data, take
+from cpstat.predictors.linear import dense, ridge_fit
+from cpstat.predictors.models import fit_model, predictions, require_finite
+from cpstat.predictors.splits import Split, Units
+
+
+def _refit(estimator: Any, data: Data, split: Split, seed: int) -> tuple[Any, Array, Array]:
+    model, rows = fit_model(estimator, data[split.train], seed), split.calibration
+    return model, rows, absolute_error(data.y[rows], predictions(model, take(data.X, rows)))
+
+
+def full_fit(estimator: Any, data: Data, units: Units, seed: int) -> Any:
+    """Shuffled like the refits, so that a learner that reads rows in order is treated alike."""
+    everything = units.split(np.ones(len(units), dtype=int)).train
+    return fit_model(estimator, data[everything], int(stream(seed, "model").integers(2**31 - 1)))
+
+
+class Refits:
+    def __init__(
+        self, estimator: Any, model: Any, data: Data, splits: Iterable[Split], seed: int, jobs: Any
+    ) -> None:
+        rng = stream(seed, "models")
+        fits = Parallel(n_jobs=jobs)(
+            delayed(_refit)(estimator, data, split, int(rng.integers(2**31 - 1)))
+            for split in splits
+        )
+        self.model, (self.models, rows, errors) = model, zip(*fits, strict=True)
+        self.rows, self.errors = np.concatenate(rows), np.concatenate(errors)
+        self.owners = np.repeat(np.arange(len(rows)), list(map(len, rows)))
+
+    def predict(self, X: Any) -> tuple[Array, Array]:
+        centres = np.stack([predictions(model, X) for model in self.models], axis=1)
+        return predictions(self.model, X), centres
+
+
+class RidgeLeftOut:
+    """Leaving out row i is the same as moving its y by its leave-one-out residual."""
+
+    def __init__(self, model: Any, fit: RidgeFit) -> None:
+        self.model, self._fit = model, fit
+        self._residuals = fit.residuals / (1 - fit.leverage)
+        self.errors = abs(self._residuals)
+        self.rows = self.owners = np.arange(len(self.errors))
+
+    def predict(self, X: Any) -> tuple[Array, Array]:
+        matrix = dense(X)
+        centres = self._fit.predict(matrix)[:, None] - self._fit.influence(matrix) * self._residuals
+        return predictions(self.model, X), centres
+
+
+class BagsLeftOut:
+    def __init__(self, bags: OutOfBag, y: Array) -> None:
+        self._view, self._weights = bags.view, out_of_bag_weights(bags.out)
+        self.model, self.rows = bags.view.model, bags.rows
+        self.errors = absolute_error(y[bags.rows], bags.outputs[:, 0])
+        self.owners = np.arange(len(self.rows))
+
+    def trees(self, X: Any) -> Array:
+        return require_finite(self._view.trees(X)[:, :, 0], "A bagged model")
+
+    def centres(self, trees: Array) -> Array:
+        return trees @ self._weights.T
+
+
+def leave_one_out(
+    estimator: Any, data: Data, seed: int, n_jobs: int | None
+) -> Refits | RidgeLeftOut:
+    units = Units(data, stream(seed, "splits"))
+    if len(units) < 2:
+        raise ValueError("Leaving one out needs at least 2 rows or groups; there is 1.")
+    model = full_fit(estimator, data, units, seed)
+    fit = ridge_fit(model, data.X, data.y) if data.groups is None else None
+    if fit is not None and fit.can_leave_out:
+        return RidgeLeftOut(model, fit)
+    # Made one at a time, since all n splits together would take n^2 numbers.
+    splits = (units.split((np.arange(len(units)) != i).astype(int)) for i in range(len(units)))
+    return Refits(estimator, model, data, splits, seed, n_jobs)

@@ -1,0 +1,111 @@
+"""The one implementation behind the jackknife, jackknife+, CV+ and their bootstrap form."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from cpstat.arrays.inputs import Array
+from cpstat.arrays.instability import BLOCK_CELLS
+from cpstat.arrays.plus import LeftOutErrors
+from cpstat.predictors.data import Data, take
+from cpstat.predictors.left_out import BagsLeftOut, Refits, RidgeLeftOut
+from cpstat.predictors.measuring import Request, refit_stability
+from cpstat.predictors.models import classifies, predictions
+from cpstat.predictors.stable import StablePredictor
+from cpstat.results import Guarantee, Stability
+
+# The point predictions, and the centres from which the lower and upper ends are found.
+Outputs = tuple[Array, Array, Array]
+
+
+class PlusPredictor(StablePredictor):
+    """A subclass makes the left-out models, and hands them to ``_keep``."""
+
+    _plus = True
+
+    @property
+    def estimator_(self) -> Any:
+        """The model of all rows, which makes the point prediction."""
+        return self._left_out.model
+
+    def _learn(
+        self, data: Data, learn: Callable[[Data], None], classes: Array | None = None
+    ) -> None:
+        if classifies(self.estimator):
+            raise ValueError(
+                f"{type(self).__name__} makes intervals, so it needs a regressor. "
+                "For a classifier, use CrossCP or ForestOOB."
+            )
+        super()._learn(data, learn, classes)
+
+    def _keep(
+        self, left_out: Refits | RidgeLeftOut | BagsLeftOut, data: Data, pooled: bool = False
+    ) -> None:
+        """With ``pooled``, all errors are added to one centre."""
+        self._left_out = left_out
+        self._scores = LeftOutErrors(left_out.errors, left_out.owners * (not pooled))
+        self._keep_errors(left_out.errors, left_out.rows, data)
+
+    def _shift_scores(self, margin: float) -> None:
+        self._scores = LeftOutErrors(self._errors + margin, self._scores.owners)
+
+    def predict(self, X: Any) -> Array:
+        """The prediction of the model of all rows. A plus interval need not be centred on it."""
+        X = self._new_rows(X)
+        return predictions(self.estimator_, X)
+
+    def _blocks(self, X: Any) -> Iterator[tuple[slice, Outputs]]:
+        # Models are asked about many rows at a time, as each call costs; the matrices that have
+        # a column per training row are made for few.
+        left_out = self._left_out
+        few = max(1, BLOCK_CELLS // self._scores.cells_per_row)
+        if isinstance(left_out, BagsLeftOut):
+            assert self._bags is not None
+            many = self._bags.view.block_rows
+        else:
+            models = int(left_out.owners[-1]) + 1
+            many = max(256 if isinstance(left_out, Refits) else 1, BLOCK_CELLS // models)
+        for start in range(0, X.shape[0], many):
+            part = take(X, slice(start, start + many))
+            if isinstance(left_out, BagsLeftOut):
+                compact = left_out.trees(part)
+                point = compact.mean(axis=1)
+            else:
+                point, compact = left_out.predict(part)
+            for first in range(0, len(point), few):
+                rows = slice(first, min(first + few, len(point)))
+                centres = compact[rows]
+                if isinstance(left_out, BagsLeftOut):
+                    centres = left_out.centres(centres)
+                outputs = point[rows], *self._ends(centres)
+                yield slice(start + rows.start, start + rows.stop), outputs
+
+    def _ends(self, centres: Array) -> tuple[Array, Array]:
+        return centres, centres
+
+    def _point(self, outputs: Outputs) -> Array:
+        return outputs[0]
+
+    def _p_values(self, outputs: Outputs, outcome: Array | None, u: Array) -> Array:
+        assert outcome is not None
+        return self._scores.p_values(*outputs[1:], outcome, u[:, 0])[:, None]
+
+    def _bounds(self, outputs: Outputs, alpha: float, u: Array) -> tuple[Array, Array]:
+        return self._scores.bounds(*outputs[1:], alpha, u[:, 0])
+
+    def _measure_stability(self, request: Request, y_range: Any) -> Stability:
+        left_out = self._left_out
+        if isinstance(left_out, BagsLeftOut):
+            return super()._measure_stability(request, y_range)
+
+        def changes(X: Any) -> Array:
+            point, centres = left_out.predict(X)
+            return centres - point[:, None]
+
+        return refit_stability(request, changes, np.bincount(left_out.owners), left_out.rows)
+
+    def _proved(self, coverage: float, *conditions: str) -> Guarantee:
+        if coverage <= 0:
+            return Guarantee(0.0, "none", ("At this alpha and size, the method's bound is 0.",))
+        return Guarantee(coverage, "finite-sample", self._conditions(*conditions))
