@@ -4,6 +4,7 @@
 """
 
 import math
+from functools import lru_cache
 
 import numpy as np
 from scipy import special, stats
@@ -109,9 +110,14 @@ def beta_shape(k_eff: float) -> float:
     return max((3 * k_eff - 1) / 2, 1e-3)
 
 
-def bates_cdf(mean_ranks: Array, K: int) -> Array:
-    """The law of the mean of K independent uniforms: Irwin and Hall's, scaled to [0, 1]."""
+@lru_cache(maxsize=16)
+def _bates_table(K: int) -> tuple[Array, Array]:
     # SciPy builds a spline for every value, so it is asked once per level of a fine grid.
     reach = min(0.5, 2 / math.sqrt(K))
     levels = np.linspace(0.5 - reach, 0.5 + reach, 1001)
-    return np.interp(mean_ranks, levels, stats.irwinhall.cdf(K * levels, K))
+    return levels, stats.irwinhall.cdf(K * levels, K)
+
+
+def bates_cdf(mean_ranks: Array, K: int) -> Array:
+    """The law of the mean of K independent uniforms: Irwin and Hall's, scaled to [0, 1]."""
+    return np.interp(mean_ranks, *_bates_table(K))

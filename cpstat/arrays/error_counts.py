@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 from scipy import stats
@@ -53,6 +54,7 @@ def doubled(alpha: float) -> float:
     return min(2 * alpha, (1 + alpha) / 2)
 
 
+@lru_cache(maxsize=256)
 def power(n: float, m: int, alpha: float, significance: float, unsmoothed: bool) -> float:
     """The chance of catching a predictor that was calibrated for ``doubled(alpha)``."""
     # Rows beyond this add no power, only time.
@@ -73,6 +75,7 @@ def _first_enough(is_enough: Callable[[int], bool], limit: int) -> int | None:
     return high
 
 
+@lru_cache(maxsize=256)
 def rows_needed(
     n: float, m: int, alpha: float, significance: float, unsmoothed: bool
 ) -> tuple[float, int] | None:

@@ -108,6 +108,11 @@ def _simulated_null(n: float, m: int, bins: int) -> dict[str, Array]:
     return {test: np.sort(np.concatenate([b[test] for b in batches])) for test in batches[0]}
 
 
+@lru_cache(maxsize=64)
+def _kolmogorov_critical_value(significance: float, rows: int) -> float:
+    return float(stats.kstwo.isf(significance, rows))
+
+
 @dataclass(frozen=True)
 class UniformityNull:
     """The null law of each statistic, for n calibration rows and m test rows."""
@@ -140,7 +145,7 @@ class UniformityNull:
     def band(self, significance: float) -> float:
         """How far a valid predictor's error curve strays: the KS test's critical value."""
         if not self.simulated:
-            return float(stats.kstwo.isf(significance, self._kolmogorov_rows))
+            return _kolmogorov_critical_value(significance, self._kolmogorov_rows)
         null = _simulated_null(self.n, self.m, self.bins)["ks"]
         return float(null[-max(1, math.floor(significance * (RUNS + 1)))])
 

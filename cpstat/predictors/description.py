@@ -1,10 +1,15 @@
 """Name a predictor and its model for a report."""
 
-import re
+from inspect import signature
 from typing import Any
 
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
+
+
+def _same(value: Any, default: Any) -> bool:
+    # By their text, since NaN differs from itself and arrays have no single truth value.
+    return type(value) is type(default) and repr(value) == repr(default)
 
 
 def describe(value: Any) -> str:
@@ -13,13 +18,12 @@ def describe(value: Any) -> str:
         steps = [type(step).__name__ for _, step in value.steps[:-1]]
         return " > ".join([*steps, describe(value.steps[-1][1])])
     if isinstance(value, BaseEstimator):
-        defaults = type(value).__init__.__kwdefaults__ or {}
-        shown = re.findall(r"(\w+)=", value.__repr__(N_CHAR_MAX=10**6))
+        defaults = signature(type(value)).parameters
         arguments = [
             f"{name}={describe(item)}"
             for name, item in value.get_params(deep=False).items()
             # The number of workers changes no result.
-            if name in shown and name != "n_jobs" and item is not defaults.get(name, value)
+            if name in defaults and name != "n_jobs" and not _same(item, defaults[name].default)
         ]
         return f"{type(value).__name__}({', '.join(arguments)})"
     if value is None or isinstance(value, str | int | float):

@@ -23,6 +23,9 @@ class FrozenDict(dict[str, Any]):
 
 def freeze(value: Any) -> Any:
     """Nested plain data as tuples, frozen dicts and Python scalars, with None for NaN."""
+    if isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype.kind == "f":
+        # Charts hold thousands of numbers, so they skip the recursion.
+        return tuple(np.where(np.isnan(value), None, value).tolist())  # type: ignore[call-overload]
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, Mapping):

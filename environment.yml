@@ -1,0 +1,23 @@
+# Python and R for development. `./run test` builds this in .env, then installs cpstat into it.
+name: cpstat
+channels: [conda-forge, nodefaults]
+dependencies:
+  - python=3.12
+  - pip
+  - rpy2
+  - pandoc
+  - r-base=4.5
+  - r-generics
+  - r-ggplot2
+  - r-kernlab
+  - r-knitr
+  - r-lintr
+  - r-mlbench
+  - r-modeldata
+  - r-randomforest
+  - r-ranger
+  - r-reticulate
+  - r-rmarkdown
+  - r-roxygen2
+  - r-testthat
+  - r-tibble

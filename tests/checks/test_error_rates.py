@@ -1,0 +1,111 @@
+"""False alarms and power. The full table, with more runs, is in docs/false-alarms.md."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from cpstat import Evidence, audit, check_coverage, check_uniformity
+from tests.reference.tolerance import margin, mean_margin
+
+ACCUSATIONS = ("violated", "conservative", "miscalibrated")
+
+
+def scores(n, m, rng, shift=0.0, scale=1.0, tied=False):
+    pair = rng.normal(size=n), rng.normal(shift, scale, m)
+    return [np.round(part) for part in pair] if tied else pair
+
+
+@pytest.mark.parametrize(
+    ("n", "m", "tied"), [(20, 20, False), (28, 600, False), (400, 400, False), (100, 400, True)]
+)
+def test_a_valid_predictor_is_accused_five_percent_of_the_time(n, m, tied):
+    rng, runs, alarms = np.random.default_rng(0), 600, []
+    for seed in range(runs):
+        result = audit(Evidence.from_scores(*scores(n, m, rng, tied=tied), random_state=seed))
+        alarms.append([result.verdict in ACCUSATIONS, *(c.pvalue <= 0.05 for c in result.checks)])
+    rates = np.mean(alarms, axis=0)
+    assert rates.max() < 0.05 + margin(0.05, runs)
+    if n >= 100 and not tied:
+        assert rates[1:].min() > 0.05 - margin(0.05, runs)
+
+
+def test_the_textbook_null_would_condemn_it():
+    rng, alarms = np.random.default_rng(1), []
+    for seed in range(40):
+        p = Evidence.from_scores(*scores(100, 1000, rng), random_state=seed).p_values
+        alarms.append(check_uniformity(Evidence.from_p_values(p, independent=True)).pvalue <= 0.05)
+    assert np.mean(alarms) > 0.8
+
+
+@pytest.mark.parametrize("source", ["independent", "smoothed", "unsmoothed", "unsmoothed and tied"])
+def test_p_values_from_elsewhere_keep_the_level(source):
+    rng, runs, n, alarms = np.random.default_rng(2), 400, 28, 0
+    for seed in range(runs):
+        calibration, test = scores(n, 400, rng, tied="tied" in source)
+        u = rng.random(400) if source == "smoothed" else 1
+        p = ((calibration >= test[:, None]).sum(axis=1) + u) / (n + 1)
+        evidence = Evidence.from_p_values(p.round(6), n_calibration=n, random_state=seed)
+        if source == "independent":
+            evidence = Evidence.from_p_values(rng.random(400), independent=True)
+        alarms += audit(evidence).verdict in ACCUSATIONS
+    assert alarms / runs < 0.05 + margin(0.05, runs)
+
+
+@pytest.mark.parametrize(("n", "m", "shift"), [(100, 150, 0.3), (500, 500, 0.15)])
+def test_ks_is_as_powerful_as_the_two_sample_test(n, m, shift):
+    rng, gaps = np.random.default_rng(3), []
+    for seed in range(400):
+        calibration, test = scores(n, m, rng, shift)
+        ours = check_uniformity(Evidence.from_scores(calibration, test, random_state=seed)).pvalue
+        gaps.append(int(ours <= 0.05) - int(stats.ks_2samp(calibration, test).pvalue <= 0.05))
+    assert abs(np.mean(gaps)) < 0.03 + mean_margin(gaps)
+
+
+@pytest.mark.parametrize(
+    ("shift", "scale", "alpha", "verdict", "direction"),
+    [
+        (0.5, 1, 0.1, "violated", "too small"),
+        (-0.5, 1, 0.1, "conservative", "too large"),
+        (0, 0.6, 0.5, "miscalibrated", "bunched in the middle"),
+        (0, 1.6, 0.1, "violated", "pushed to both ends"),
+    ],
+)
+@pytest.mark.parametrize("test", ["ks", "chi2", "ad"])
+def test_faults_are_found_with_their_direction(test, shift, scale, alpha, verdict, direction):
+    rng, runs, right = np.random.default_rng(4), 30, 0
+    for seed in range(runs):
+        evidence = Evidence.from_scores(
+            *scores(999, 999, rng, shift, scale), alpha=alpha, random_state=seed
+        )
+        check = check_uniformity(evidence, test)
+        right += (check.verdict, check.details["direction"]) == (verdict, direction)
+    assert right / runs > 0.95 - margin(0.95, runs)
+
+
+def test_the_rows_advised_give_the_power_promised():
+    rng = np.random.default_rng(5)
+    check = check_coverage(Evidence.from_scores(np.arange(39), np.arange(30) * 1.3))
+    assert check.verdict == "inconclusive"
+    n, m = check.details["calibration_rows_needed"], check.details["test_rows_needed"]
+    assert f"{n} calibration rows and {m} test rows" in check.advice
+    runs, caught = 400, 0
+    for _ in range(runs):
+        p = (np.searchsorted(np.sort(rng.random(n)), rng.random(m)) + rng.random(m)) / (n + 1)
+        covered = p > 0.2
+        evidence = Evidence.from_scores(np.arange(n), np.where(covered, 0, n + 1))
+        caught += check_coverage(evidence).verdict == "violated"
+    assert abs(caught / runs - 0.8) < margin(0.8, runs) + 0.02
+
+
+def test_the_band_holds_a_valid_curve_as_often_as_stated():
+    rng, runs, inside = np.random.default_rng(6), 500, 0
+    for seed in range(runs):
+        check = check_uniformity(Evidence.from_scores(*scores(60, 200, rng), random_state=seed))
+        band, _, curve, _ = check.charts[0].layers
+        held = all(
+            low - 1e-12 <= y <= top + 1e-12
+            for low, y, top in zip(band.y, curve.y, band.top, strict=True)
+        )
+        assert held == (check.pvalue > 0.05)
+        inside += held
+    assert abs(inside / runs - 0.95) < margin(0.95, runs)

@@ -1,0 +1,158 @@
+import json
+import pickle
+import re
+from dataclasses import FrozenInstanceError, replace
+from html import unescape
+from pathlib import Path
+
+import matplotlib
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+
+import cpstat
+from cpstat.report.plots import image
+from cpstat.results import Chart, Layer
+from cpstat.results.text import percent
+from tests.reference.learners import Slope, Votes, line, three_classes
+
+HOSTILE = "<script>alert(1)</script> $x_$ =1+1 費用"
+
+
+@pytest.fixture(scope="module")
+def model():
+    return cpstat.CrossCP(Votes(), random_state=0).fit(
+        *three_classes(400, np.random.default_rng(0))
+    )
+
+
+@pytest.fixture(scope="module")
+def evidence(model):
+    return model.evaluate(*three_classes(400, np.random.default_rng(1)))
+
+
+@pytest.fixture(scope="module")
+def result(evidence):
+    return cpstat.audit(evidence, notes=[HOSTILE], source={HOSTILE: HOSTILE, "Limit": np.inf})
+
+
+@pytest.fixture(scope="module")
+def page(result):
+    return result.to_html()
+
+
+def test_the_page_is_self_contained_and_has_every_part(result, page):
+    assert all(a.startswith(("data:", "#")) for a in re.findall(r'(?:src|href)="([^"]*)"', page))
+    first_screen, rest = unescape(page).split("Calibration and size")
+    for text in (result.headline, result.guarantee.statement, *result.guarantee.conditions):
+        assert text in first_screen
+    assert f"covered {percent(result['coverage'].statistic)}" in first_screen
+    for text in ("Error curve", "Set sizes", "Data hash", *(c.method for c in result.checks)):
+        assert text in rest
+
+
+def test_users_text_stays_text(result, page):
+    for html in (page, result._repr_html_()):
+        assert "<script>" not in html
+        assert HOSTILE in unescape(html)
+    chart = Chart(HOSTILE, "", HOSTILE, "", (Layer("line", [0, 1], [0, 1], label=HOSTILE),))
+    svg = image([chart]).decode()
+    assert "<script>" not in svg
+    assert unescape(svg).count(HOSTILE) == 3
+
+
+def test_json_is_strict_and_gives_back_the_same_report(result, page, tmp_path):
+    result.to_json(tmp_path / "audit.json")
+    stored = json.loads((tmp_path / "audit.json").read_text(), parse_constant=pytest.fail)
+    assert (stored["format_version"], stored["verdict"]) == (1, result.verdict)
+    again = cpstat.read_audit(tmp_path / "audit.json")
+    assert again == result
+    assert again.provenance["Limit"] == np.inf
+    with matplotlib.rc_context({"lines.linewidth": 9, "text.usetex": True}):
+        assert again.to_html() == page
+
+
+def test_an_audit_stored_in_format_1_still_opens_whole():
+    path = Path(__file__).with_name("audit_format_1.json")
+    stored, result = json.loads(path.read_text()), cpstat.read_audit(path)
+    assert json.loads(result.to_json()) == stored
+    assert stored["headline"] in unescape(result.to_html())
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda text: text[:200], "cut short"),
+        (lambda text: "[]", "not a cpstat audit"),
+        (lambda text: text.replace('"format_version": 1', '"format_version": 9'), "Upgrade"),
+        (lambda text: text.replace('"headline"', '"title"'), "damaged"),
+    ],
+)
+def test_other_files_are_refused(result, tmp_path, damage, message):
+    (tmp_path / "audit.json").write_text(damage(result.to_json()))
+    with pytest.raises(ValueError, match=message):
+        cpstat.read_audit(tmp_path / "audit.json")
+
+
+def test_a_failed_write_leaves_the_old_report(result, tmp_path):
+    path = tmp_path / "audit.html"
+    path.write_text("old")
+    with pytest.raises(UnicodeEncodeError):
+        replace(result, headline="\ud800", charts=(), checks=result.checks[:1]).to_html(path)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_plots_leak_no_settings(result):
+    before = dict(matplotlib.rcParams)
+    for drawable in (result, *result.checks):
+        figure = drawable.plot()
+        assert [axes.get_title("left") for axes in figure.axes] == [
+            c.title for c in drawable.charts
+        ]
+        plt.close(figure)
+    assert dict(matplotlib.rcParams) == before
+
+
+def test_results_are_frozen_and_convert(model, evidence, result):
+    X, y = line(50, np.random.default_rng(2))
+    sets, intervals = (
+        model.predict_set(X),
+        cpstat.InductiveCP(Slope()).fit(X, y).predict_interval(X),
+    )
+    for item in (sets, intervals, evidence, result, result.checks[0], result.guarantee):
+        with pytest.raises(FrozenInstanceError):
+            item.alpha = 0.5
+        assert json.dumps(pickle.loads(pickle.dumps(item)).to_dict()) == json.dumps(item.to_dict())
+        assert len(item.to_frame()) > 0
+        assert 1 < len(repr(item).splitlines()) < 70
+    with pytest.raises(ValueError, match="read-only"):
+        evidence.p_values[0] = 0
+    with pytest.raises(TypeError, match="frozen"):
+        result.checks[0].details["errors"] = 0
+    frame = result.to_frame()
+    assert frame.columns.tolist() == ["name", "statistic", "pvalue", "verdict", "advice", "details"]
+    assert frame["name"].tolist() == [check.name for check in result.checks]
+
+
+def test_a_constant_width_is_one_bar_and_infinite_widths_are_said(evidence):
+    def chart(widths):
+        return cpstat.audit(
+            replace(evidence, task="regression", sizes=np.resize(widths, 400))
+        ).charts[-1]
+
+    assert [share for share in chart([7, 7 + 1e-15]).layers[0].y if share] == [1]
+    assert "25% that are infinite" in chart([1, 2, 3, np.inf]).caption
+    assert b"inf" in image([chart([np.inf])])
+
+
+@pytest.mark.parametrize(
+    ("share", "text"),
+    [(0.9, "90%"), (0.8976, "89.8%"), (0.99996, "99.996%"), (0, "0%"), (1, "100%")],
+)
+def test_percentages_never_round_to_certainty(share, text):
+    assert percent(share) == text
+
+
+def test_a_lower_bound_is_never_rounded_up():
+    assert "at least 79.9%" in cpstat.Guarantee(0.79999, "finite-sample", ()).statement
+    assert "at least 93%" in cpstat.Guarantee(1 - 0.07, "finite-sample", ()).statement
