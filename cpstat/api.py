@@ -6,8 +6,10 @@ from cpstat.checks.audit import audit
 from cpstat.checks.coverage import check_coverage
 from cpstat.checks.irwin_hall import check_irwin_hall
 from cpstat.checks.ranking import check_ranking
+from cpstat.checks.stability import check_stability
 from cpstat.checks.uniformity import check_uniformity
 from cpstat.evidence import Evidence
+from cpstat.forests.r_forest import RForestClassifier, RForestRegressor
 from cpstat.predictors.aggregated import AggregatedCP, BootstrapCP, CrossCP
 from cpstat.predictors.forest import ForestOOB
 from cpstat.predictors.inductive import InductiveCP
@@ -17,6 +19,7 @@ from cpstat.predictors.transductive import TransductiveCP
 from cpstat.report.storage import read_audit
 from cpstat.results import Audit, Check, Guarantee, Intervals, Sets, Stability, StabilityBound
 from cpstat.studies.disagreement import disagreement_curve
+from cpstat.studies.r_parity import check_r_parity
 from cpstat.warning import CpstatWarning
 
 __all__ = [
@@ -35,6 +38,8 @@ __all__ = [
     "Jackknife",
     "JackknifePlus",
     "JackknifePlusAB",
+    "RForestClassifier",
+    "RForestRegressor",
     "RecalibratedCP",
     "Sets",
     "Stability",
@@ -44,7 +49,9 @@ __all__ = [
     "audit",
     "check_coverage",
     "check_irwin_hall",
+    "check_r_parity",
     "check_ranking",
+    "check_stability",
     "check_uniformity",
     "datasets",
     "disagreement_curve",

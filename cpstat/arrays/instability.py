@@ -98,10 +98,12 @@ class TreeNoise:
         self._own = self.factors[self.factors > 0][:_PLACEBO_ROWS]
         self.whole, self.out_of_bag = Tally(), Tally()
         self._variances: list[Array] = []
+        self._squares = np.zeros(len(self._own))
 
     def add(self, trees: Array) -> None:
         self._variances.append(trees.var(axis=1, ddof=1))
         for columns, block in forest_changes(self._out, np.roll(trees, 1, axis=1)):
+            self._squares[columns] += np.einsum("ij,ij->j", block, block)
             ratio = 1 / (self._trees * self._own[columns])
             self.whole.add(block * np.sqrt(ratio))
             self.out_of_bag.add(block * np.sqrt(1 + ratio))
@@ -113,6 +115,17 @@ class TreeNoise:
     def excess(self, measured: Measured) -> Array:
         """Each training row's mean squared change, less what chance gives a row like it."""
         return measured.by_model - self.variances.mean() * self.factors
+
+    def stands_out(self, measured: Measured) -> Array:
+        """Rows whose change is more than chance would give any of the n, 19 times in 20.
+
+        The limit extends the top tenth of the unrelated sub-forests with an exponential tail.
+        """
+        chance = self._squares / len(self.variances) / self._own
+        start = np.quantile(chance, 0.9)
+        scale = (chance[chance >= start] - start).mean()
+        limit = start + scale * np.log(max(1, 0.1 * len(self.factors) / 0.05))
+        return (self.factors > 0) & (measured.by_model > limit * self.factors)
 
     def curable_share(self, measured: Measured) -> float:
         """The trees' share of the squared change at a typical new row, so outliers do not rule."""

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from cpstat.arrays.inputs import Array
+from cpstat.arrays.inputs import Array, stream
 
 Triple = tuple[float, float, float]
 
@@ -48,16 +48,18 @@ def tied_share(errors: Array) -> float:
 
 
 def square_tail(y: Array) -> tuple[float, float]:
-    """The largest square's share of the top excesses, and its p-value under an exponential tail.
+    """The spread of the largest squares of y, and its p-value under an exponential tail.
 
-    A sub-gamma Y^2 has a tail no heavier than exponential. Then the k excesses over a high
-    threshold are like uniform spacings, whose largest exceeds g with chance k (1 - g)^(k - 1)
-    at most.
+    A sub-gamma Y^2 has a tail no heavier than exponential. The excesses over a high threshold
+    then have a coefficient of variation of 1 at most; a heavier tail gives more.
     """
     distance = np.sort(abs(y - np.median(y)))
     k = min(len(y) - 1, math.ceil(2 * math.sqrt(len(y))))
     squares = (distance[-k - 1 :] / (distance[-1] or 1)) ** 2
-    if not (total := (squares[1:] - squares[0]).sum()):
+    # Tied values make excesses of zero, which would inflate the spread of a bounded y.
+    excess = (squares - squares[0])[squares > squares[0]]
+    if len(excess) < 2:
         return 0.0, 1.0
-    share = float((squares[-1] - squares[0]) / total)
-    return share, min(1.0, k * (1 - share) ** (k - 1))
+    null = stream(0, "tail").exponential(size=(999, len(excess)))
+    spread = float(excess.std() / excess.mean())
+    return spread, float(1 + (null.std(axis=1) / null.mean(axis=1) >= spread).sum()) / 1000

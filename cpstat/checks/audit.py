@@ -16,6 +16,7 @@ from cpstat.checks.coverage import CoverageTest
 from cpstat.checks.irwin_hall import irwin_hall
 from cpstat.checks.ranking import check_ranking
 from cpstat.checks.sizes import size_summary
+from cpstat.checks.stability import stability_check
 from cpstat.checks.summary import summarise
 from cpstat.checks.uniformity import TESTS, UniformityTests
 from cpstat.evidence import Evidence, Remark
@@ -70,6 +71,8 @@ def audit(
 
 def _explanations(evidence: Evidence, level: float) -> list[Check]:
     """Checks that say why a promise fails. They accuse nothing, so they spend no significance."""
+    if evidence.stability is not None:
+        return [stability_check(evidence, level)]
     if not has_components(evidence):
         return []
     return [check_ranking(evidence), irwin_hall(evidence, level)]

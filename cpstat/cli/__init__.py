@@ -3,6 +3,7 @@
 import click
 
 from cpstat.cli.audit import audit_command
+from cpstat.cli.crosscheck import crosscheck_command
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -12,3 +13,4 @@ def main() -> None:
 
 
 main.add_command(audit_command)
+main.add_command(crosscheck_command)

@@ -7,7 +7,7 @@ import click
 from click.core import ParameterSource
 
 from cpstat.cli.console import open_console, print_result
-from cpstat.cli.methods import AGGREGATES, unused_option
+from cpstat.cli.methods import AGGREGATES, unsuited_option, unused_option
 from cpstat.cli.models import ENSEMBLES
 from cpstat.cli.options import (
     TABLE_FILE,
@@ -16,6 +16,7 @@ from cpstat.cli.options import (
     file_options,
     gather,
     predictor_options,
+    stability_options,
 )
 from cpstat.cli.outputs import check_report_paths
 
@@ -24,15 +25,15 @@ from cpstat.cli.outputs import check_report_paths
 EXAMPLES = ("spambase", "ames")
 VERDICTS = ("consistent", "conservative", "miscalibrated", "violated", "inconclusive")
 
-_REPORT_FILE = click.Path(path_type=Path, readable=False)
+REPORT_FILE = click.Path(path_type=Path, readable=False)
 
 
 @click.command("audit", context_settings={"show_default": True})
 @click.argument("file", type=TABLE_FILE, required=False)
 @click.option("--example", type=click.Choice(EXAMPLES), help="Embedded data, in place of FILE.")
 @column_options
-@click.option("--out", type=_REPORT_FILE, default="audit.html", help="The HTML report.")
-@click.option("--json", type=_REPORT_FILE, help="Also write the report as JSON.")
+@click.option("--out", type=REPORT_FILE, default="audit.html", help="The HTML report.")
+@click.option("--json", type=REPORT_FILE, help="Also write the report as JSON.")
 @click.option("--alpha", default=0.1, help="Promised error rate: 0.1 is 90% coverage.")
 @click.option(
     "--significance", type=Share(), default=0.05, help="Largest chance of a false accusation."
@@ -42,6 +43,7 @@ _REPORT_FILE = click.Path(path_type=Path, readable=False)
 @click.option("--test-size", type=Share(), default=0.25, help="Share of FILE held out to audit.")
 @predictor_options
 @click.option("--curve", is_flag=True, help="Refit an aggregate at growing sample sizes.")
+@stability_options
 @file_options
 @click.option(
     "--fail-on",
@@ -101,5 +103,5 @@ def _check_combination(context: click.Context, given: dict[str, Any]) -> None:
         context.fail(f"--trees applies only to --model {', '.join(ENSEMBLES)}.")
     if given["curve"] and given["method"] not in AGGREGATES:
         context.fail(f"--curve applies only to --method {', '.join(AGGREGATES)}.")
-    if reason := unused_option([given["method"]], given):
+    if reason := unused_option([given["method"]], given) or unsuited_option(given):
         context.fail(reason)

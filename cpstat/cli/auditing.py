@@ -21,6 +21,10 @@ class Design:
     significance: float
     test_size: float
     curve: bool
+    epsilon: float | str | None = None
+    deflate: bool | None = None
+    nu: float | None = None
+    y_range: tuple[float, float] | None = None
 
     def __post_init__(self) -> None:
         exact_alpha(self.alpha)
@@ -42,7 +46,8 @@ def run_audit(
                 cpstat.disagreement_curve(predictor, train.X, train.y, groups=train.groups)
             )
     with console.step("Auditing"):
-        evidence = predictor.evaluate(test.X, test.y, alpha=design.alpha, groups=test.groups)
+        options = _stability_options(predictor, test, design)
+        evidence = predictor.evaluate(test.X, test.y, design.alpha, groups=test.groups, **options)
         return cpstat.audit(
             evidence,
             significance=design.significance,
@@ -50,6 +55,16 @@ def run_audit(
             source=_provenance(problem, test),
             notes=[*problem.notes, *console.warnings],
         )
+
+
+def _stability_options(predictor: Any, test: Sample, design: Design) -> dict[str, Any]:
+    names = ("epsilon", "deflate", "nu", "y_range")
+    options = {name: value for name in names if (value := getattr(design, name)) is not None}
+    if isinstance(design.epsilon, str):
+        measuring = {name: options[name] for name in names[2:] if name in options}
+        stability = predictor.stability(test.X, **measuring)
+        options["epsilon"] = stability if design.epsilon == "measured" else stability.a_priori
+    return options
 
 
 def write_reports(audit: Any, html: Path, json: Path | None) -> None:

@@ -27,8 +27,18 @@ METHODS = {
     "aggregated": Method("AggregatedCP", (*_MERGED, "ties")),
     "recalibrated": Method("AggregatedCP", (*_MERGED, "holdout_size")),
     "transductive": Method("TransductiveCP", ("nonconformity", "scoring")),
+    "oob": Method("ForestOOB", ("nonconformity", "rule"), refits=False),
+    "jackknife": Method("Jackknife", ()),
+    "jackknife-plus": Method("JackknifePlus", ("minmax",)),
+    "cv-plus": Method("CVPlus", ("folds",)),
+    "jackknife-plus-ab": Method("JackknifePlusAB", ("components", "bags")),
 }
 AGGREGATES = ("cross", "bootstrap", "aggregated")
+STABLE = ("oob", "jackknife", "jackknife-plus", "cv-plus", "jackknife-plus-ab")
+_FORESTS = ("forest", "extra-trees")
+# Leaving one out keeps a fitted model per row, and a forest's size grows with the rows too.
+_MOST_FOREST_REFITS = 300
+_MOST_REFITS = 5_000
 _ARGUMENTS = {"folds": "n_folds", "components": "n_components"}
 
 
@@ -44,12 +54,48 @@ def unused_option(methods: list[str], given: Mapping[str, Any]) -> str | None:
     return None
 
 
+def unsuited_option(given: Mapping[str, Any]) -> str | None:
+    """Why the options of the forest and jackknife methods do not fit together."""
+    method = given["method"]
+    for option in ("epsilon", "deflate", "nu", "y_range"):
+        if given[option] is not None and method not in STABLE:
+            return f"--{option.replace('_', '-')} applies only to --method {', '.join(STABLE)}."
+    if (method == "oob" or given["bags"] == "forest") and given["model"] not in _FORESTS:
+        return f"A forest's own bags need --model {' or '.join(_FORESTS)}. Or use --method cv-plus."
+    if given["bags"] == "forest" and given["components"]:
+        return "With --bags forest, --trees is the number of bags. Leave --components out."
+    if given["y_range"] and method not in ("oob", "jackknife-plus-ab"):
+        return "--y-range applies only to --method oob, jackknife-plus-ab."
+    if given["deflate"] and given["epsilon"] is None:
+        return "--deflate needs --epsilon."
+    if given["epsilon"] == "a-priori" and not given["y_range"]:
+        return "--epsilon a-priori needs --y-range LOW HIGH."
+    return None
+
+
+def _require_feasible(name: str, task: str, n_rows: int, model: str) -> None:
+    if name in STABLE and name != "oob" and task != "regression":
+        raise ValueError(
+            f"--method {name} makes intervals, but the task is {task}. Use --method cross or oob."
+        )
+    most = _MOST_FOREST_REFITS if model in _FORESTS else _MOST_REFITS
+    if name in ("jackknife", "jackknife-plus") and n_rows > most:
+        raise ValueError(
+            f"--method {name} keeps a fit for each training row, so with --model {model} it takes "
+            f"up to {most:,}; there are {n_rows:,}. Use --method cv-plus or oob."
+        )
+
+
 def build_predictor(name: str, task: str, n_rows: int, settings: Settings) -> Any:
     method = METHODS[name]
-    jobs = 1 if method.refits else settings.jobs
+    _require_feasible(name, task, n_rows, settings.model)
+    own_bags = name == "oob" or (name == "jackknife-plus-ab" and settings.bags == "forest")
+    jobs = 1 if method.refits and not own_bags else settings.jobs
     model = build_model(
         settings.model, task, n_rows=n_rows, trees=settings.trees, seed=settings.seed, jobs=jobs
     )
+    if own_bags:
+        model.set_params(model__bootstrap=True)
     arguments = {
         _ARGUMENTS.get(option, option): value
         for option in method.options

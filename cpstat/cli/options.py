@@ -1,6 +1,8 @@
 """Options that every command which fits a predictor to a table can share."""
 
+import math
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, TypeVar
@@ -59,6 +61,15 @@ def _jobs(ctx: click.Context, param: click.Parameter, value: int) -> int:
     if value == 0 or value < -1:
         raise click.BadParameter("give a number of cores, or -1 for all of them.")
     return value
+
+
+def _epsilon(ctx: click.Context, param: click.Parameter, value: str | None) -> float | str | None:
+    if value in (None, "measured", "a-priori"):
+        return value
+    with suppress(ValueError):
+        if math.isfinite(number := float(str(value))):
+            return number
+    raise click.BadParameter("give a number in the target's units, measured or a-priori.")
 
 
 column_options = _together(
@@ -128,7 +139,30 @@ predictor_options = _together(
         "--scoring", type=click.Choice(["shared", "leave-one-out"]), help="The transductive form."
     ),
     click.option(
+        "--rule", type=click.Choice(["conformal", "zhang"]), help="The out-of-bag quantile."
+    ),
+    click.option("--minmax", is_flag=True, default=None, help="The wider form of jackknife+."),
+    click.option(
+        "--bags",
+        type=click.Choice(["binomial", "fixed", "forest"]),
+        help="The bags of jackknife-plus-ab; binomial if not given.",
+    ),
+    click.option(
         "--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="Fixes every random choice."
     ),
     click.option("--jobs", default=1, callback=_jobs, help="Cores to use; -1 for all."),
+)
+
+stability_options = _together(
+    click.option(
+        "--epsilon",
+        metavar="NUMBER|measured|a-priori",
+        callback=_epsilon,
+        help="Move each end of the intervals out by this, or by a stability bound's margin.",
+    ),
+    click.option("--deflate", is_flag=True, default=None, help="Move the ends in, not out."),
+    click.option("--nu", type=Share(), help="Share of changes above epsilon; 0.05 if not given."),
+    click.option(
+        "--y-range", type=float, nargs=2, metavar="LOW HIGH", help="For the a priori bound."
+    ),
 )

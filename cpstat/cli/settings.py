@@ -22,3 +22,6 @@ class Settings:
     ties: str | None = None
     holdout_size: float | None = None
     scoring: str | None = None
+    rule: str | None = None
+    minmax: bool | None = None
+    bags: str | None = None

@@ -141,7 +141,7 @@ def forest_stability(
         if y_range is not None:
             require_within(outputs, y_range, "The trees' predictions")
     measured = measure(each_block, request.m, len(bags.out), request.nu)
-    excess = noise.excess(measured)
+    excess, clear = noise.excess(measured), noise.stands_out(measured)
     data_part, error = max(0.0, excess.mean()), excess.std() / math.sqrt(max(1, len(excess) - 1))
     limit = bounds.data_step_limit(noise.variances.mean(), bags.n_units, bags.out_chance)
     # Tree noise hides the data's part pair by pair, so only its mean square can be estimated.
@@ -165,7 +165,7 @@ def forest_stability(
 
     proved_nus = [] if y_range is None else np.geomspace(1e-4, 0.2, 16).tolist()
     return Stability(
-        **_common(request, measured, bags.rows, excess),
+        **_common(request, measured, bags.rows[clear], excess[clear]),
         bound=bound(request.nu),
         a_priori=None if y_range is None else bound(request.nu, True),
         trade=(*map(bound, request.trade_nus), *(bound(nu, True) for nu in proved_nus)),

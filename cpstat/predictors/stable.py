@@ -103,6 +103,8 @@ class StablePredictor(ConformalPredictor):
         """
         X = self._new_rows(X)
         moved = self._moved(epsilon, deflate)
+        if y_range is not None:
+            self._require_absolute_errors("y_range")
         moved._measuring = nu, y_range
         return super(StablePredictor, moved).evaluate(
             X, y, alpha, groups=groups, smooth=smooth, random_state=random_state

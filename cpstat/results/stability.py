@@ -76,6 +76,7 @@ class Stability(ArrayResult):
         at other values of nu. Any of them can be passed as ``epsilon``.
     influential_rows, influence
         Positions of the training rows that move predictions most, and the root mean square move.
+        A forest lists only rows that stand out from the noise of its trees; folds list none.
     mean_square, tree_part, data_part, data_part_error
         The mean squared change; for a forest, its two parts and the second's standard error.
     curable_share
@@ -188,7 +189,7 @@ class Stability(ArrayResult):
         if not (self.n_trees and self.epsilon):
             return text
         return (
-            f"{text} About {percent(self.curable_share)} of the squared change comes from having "
+            f"{text} About {self.curable_share:.0%} of the squared change comes from having "
             f"only {self.n_trees:,} trees; with four times as many, epsilon would be about "
             f"{value_text(self.epsilon_with(4 * self.n_trees))}."
         )

@@ -1,0 +1,174 @@
+"""Is the model stable enough for its out-of-bag or leave-one-out errors to stand for new ones?"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from cpstat.arrays.stability_bounds import square_tail, tied_share
+from cpstat.checks.arguments import require_inputs
+from cpstat.checks.coverage import CoverageTest
+from cpstat.checks.stability_charts import error_chart, trade_chart
+from cpstat.evidence import Evidence, StabilityRecord
+from cpstat.results import Check
+from cpstat.results.text import percent, value_text
+
+# An epsilon below this share of the half-width is of little practical weight.
+SMALL_SHARE = 0.1
+# A bound is of use if it loses at most this much coverage, for at most twice the width.
+USEFUL_LOSS = 0.2
+_HEAVY_TAIL = 0.01
+
+
+def check_stability(evidence: Evidence, *, significance: float = 0.05) -> Check:
+    """Report the (epsilon, nu) stability of a forest or jackknife predictor, and what it implies.
+
+    The statistic is epsilon. It is an estimate, so it has no p-value, and it accuses nothing: the
+    verdict is consistent if epsilon is under a tenth of the half-width, and else inconclusive.
+    ``significance`` is the level at which a shortfall of coverage calls for a cause.
+    """
+    require_inputs(evidence, significance)
+    return stability_check(evidence, significance)
+
+
+def stability_check(evidence: Evidence, level: float) -> Check:
+    """An audit's adjusted level may be stricter than a user can ask for."""
+    record = evidence.stability
+    if record is None or evidence.sizes is None:
+        raise ValueError(
+            "check_stability needs the evidence of ForestOOB with a regression forest of several "
+            "trees, or of Jackknife, JackknifePlus, CVPlus or JackknifePlusAB."
+        )
+    stability, bound, alpha = record.stability, record.stability.bound, evidence.alpha
+    half_width = max(0.0, float(np.median(evidence.sizes)) / 2 - record.margin)
+    if record.margin < 0 and not np.median(evidence.sizes):
+        # Deflated to points, the intervals no longer show their width.
+        half_width = float(np.quantile(record.errors, 1 - alpha))
+    target = SMALL_SHARE * half_width
+    tail_spread, tail_p = square_tail(record.training_y)
+    coverage = CoverageTest(evidence).judge(level)
+    proved = evidence.guarantee.coverage if evidence.guarantee.kind == "finite-sample" else None
+    forest, a_priori = stability.n_trees is not None, stability.a_priori
+    details: dict[str, Any] = {
+        "nu": stability.nu,
+        "epsilon_interval": stability.epsilon_interval,
+        "half_width_without_margin": half_width,
+        "proved_coverage": proved,
+        "a_priori_margin": a_priori and a_priori.margin,
+        "a_priori_coverage_if_inflated": a_priori and a_priori.lower(alpha),
+        "estimated_margin": bound.margin,
+        "estimated_coverage_if_inflated": bound.lower(alpha),
+        "step_epsilons": bound.epsilons,
+        "step_nus": bound.nus,
+        "observed_coverage": evidence.coverage,
+        "margin_applied": record.margin,
+        "trees": stability.n_trees,
+        "mean_squared_change": stability.mean_square,
+        "part_due_to_trees": stability.tree_part,
+        "part_due_to_data": stability.data_part,
+        "trees_needed": stability.trees_needed(target) if forest and target < math.inf else None,
+        "influential_training_rows_from_1": (stability.influential_rows[:5] + 1).tolist() or None,
+        "heavy_tail": tail_p < _HEAVY_TAIL,
+        "tail_spread_1_if_exponential": tail_spread,
+        "share_of_errors_tied": tied_share(record.errors),
+    }
+    stable = stability.epsilon <= target < math.inf
+    cause = "model instability" if _explains(record, coverage) else None
+    return Check(
+        name="stability",
+        title="Stability",
+        statistic=stability.epsilon,
+        pvalue=None,
+        verdict="consistent" if stable and not cause else "inconclusive",
+        finding=" ".join(
+            [
+                stability.statement,
+                *_three_coverages(evidence, record, half_width),
+                *_conditions(details),
+            ]
+        ),
+        advice=_advice(stable, cause, details["trees_needed"], target),
+        method=(
+            "Epsilon is the 1 - nu quantile, over pairs of a training row and a new row, of how "
+            "far the prediction moves without that training row. It describes this one fit: no "
+            "test on one data set can certify stability. The bounds' constants are derived in "
+            "cpstat's manual from Wang, Wu and Nettleton (2023). The verdict is consistent if "
+            "epsilon is under a tenth of the half-width."
+        ),
+        details=details,
+        charts=(
+            *stability.charts,
+            *error_chart(evidence, record),
+            *trade_chart(evidence, record, half_width),
+        ),
+        cause=cause,
+    )
+
+
+def _explains(record: StabilityRecord, coverage: Check) -> bool:
+    """Whether widening by the data's part of epsilon would end a shortfall.
+
+    The trees' part makes out-of-bag errors larger than new ones, so it cannot cause one.
+    """
+    widened = (record.misses <= record.stability.epsilon_floor).mean()
+    enough = coverage.details["valid_coverage_range"][0]
+    return bool(coverage.verdict == "violated" and record.margin >= 0 and widened >= enough)
+
+
+def _three_coverages(evidence: Evidence, record: StabilityRecord, half_width: float) -> list[str]:
+    stability, alpha = record.stability, evidence.alpha
+    proved = "Proved: nothing, for these intervals at this sample size."
+    if evidence.guarantee.kind == "finite-sample":
+        proved = f"Proved: coverage of at least {_cut(evidence.guarantee.coverage)}."
+    if a_priori := stability.a_priori:
+        proved += (
+            f" If y never leaves its stated range, a margin of {value_text(a_priori.margin)} at "
+            f"each end gives {_cut(a_priori.lower(alpha))}."
+        )
+    bound = stability.bound
+    estimated = (
+        f"Estimated: a margin of {value_text(bound.margin)} at each end, on a half-width of "
+        f"{value_text(half_width)}, would give at least {_cut(bound.lower(alpha))}."
+    )
+    if not any(b.loss <= USEFUL_LOSS and b.margin <= half_width for b in (bound, *stability.trade)):
+        estimated += (
+            " The stability bounds are too loose to use here: none comes within "
+            f"{100 * USEFUL_LOSS:g} points of the level without doubling the width."
+        )
+    return [proved, estimated, f"Observed: {percent(evidence.coverage)} of the test rows."]
+
+
+def _cut(share: float) -> str:
+    """Rounding could raise a lower bound."""
+    return percent(math.floor(share * 1000 + 1e-6) / 1000)
+
+
+def _conditions(details: dict[str, Any]) -> list[str]:
+    texts = []
+    if details["heavy_tail"] and details["trees"]:
+        texts.append(
+            "The square of y looks heavy-tailed, so the theorem that forests are stable may not "
+            "apply; the measured stability does not depend on it."
+        )
+    if tied := details["share_of_errors_tied"]:
+        texts.append(f"{percent(tied)} of the errors are tied, so no upper bound applies.")
+    return texts
+
+
+def _advice(stable: bool, cause: str | None, trees: float | None, target: float) -> str:
+    if cause:
+        return (
+            "The model moves enough to explain the shortfall. Use a more stable one, such as one "
+            "with a stronger penalty; or `JackknifePlus` with `minmax=True`, or `InductiveCP`, "
+            "which cover at the level for any model."
+        )
+    if stable:
+        return "The model is stable: its left-out errors should stand well for new ones."
+    if math.isinf(target):
+        return "The intervals are infinite, so epsilon has nothing to be compared with. Add rows."
+    goal = f"bring epsilon to {value_text(target)}, a tenth of the half-width"
+    if trees is None:
+        return f"To {goal}, use more rows, more folds or a more stable model."
+    if math.isinf(trees):
+        return f"No number of trees would {goal}. Use more rows, or larger leaves."
+    return f"About {float(f'{trees:.2g}'):,.0f} trees would {goal}."

@@ -1,0 +1,201 @@
+"""Check cpstat's forest intervals against R's randomForest, on the user's own data."""
+
+from itertools import combinations, product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.ensemble import RandomForestRegressor
+
+from cpstat.arrays.inputs import Array, RandomState, as_count, as_seed, stream
+from cpstat.forests.r_columns import MOST_LEVELS, as_frame, as_numbers
+from cpstat.forests.r_forest import RForestRegressor
+from cpstat.forests.r_session import call_r
+from cpstat.predictors.data import Data
+from cpstat.predictors.forest import ForestOOB
+from cpstat.predictors.splits import Units
+from cpstat.results import Chart, Check, Layer
+from cpstat.results.text import value_text
+
+TOLERANCE = 1e-10
+# The largest distance from R that passes, in units of R's distance from itself.
+MOST_RATIO = 1.5
+_NEW_ROWS = 500
+_FEWEST_ROWS = 40
+ADVICE = {
+    "exact": "cpstat and plain R disagree about one forest, so do not rely on these intervals. "
+    "Report it as a bug, with this check's details.",
+    "statistical": "The formulas agree, but these are different forests. To match R, use "
+    "`max_features={mtry}`, `min_samples_split=4` and `min_samples_leaf=1`; or use "
+    "`RForestRegressor`.",
+    "none": "Nothing needs mending.",
+}
+
+
+def check_r_parity(
+    X: Any,
+    y: Any,
+    *,
+    estimator: Any = None,
+    ntree: int | None = None,
+    n_seeds: int = 4,
+    alpha: float = 0.1,
+    nu: float = 0.05,
+    random_state: RandomState = 0,
+) -> Check:
+    """Compare ``ForestOOB`` with R, exactly on one R forest and statistically on scikit-learn's.
+
+    ``estimator`` is the scikit-learn regression forest to compare; by default one that matches
+    R's settings. Both grow ``ntree`` trees: the estimator's number, or 100. The statistic is the
+    distance between its predictions and R's, over that between two seeds in R.
+    """
+    data, seed = Data.of(X, y, None, classify=False), as_seed(random_state)
+    if len(data) < _FEWEST_ROWS:
+        raise ValueError(f"The comparison needs {_FEWEST_ROWS} rows; there are {len(data)}.")
+    table, notes = _complete(as_frame(data.X))
+    mtry = max(table.shape[1] // 3, 1)
+    if estimator is None:
+        estimator = RandomForestRegressor(max_features=mtry, min_samples_split=4)
+    if not hasattr(estimator, "n_estimators") or hasattr(estimator, "predict_proba"):
+        raise TypeError(f"estimator must be a scikit-learn regression forest; got {estimator!r}.")
+    ntree = as_count(estimator.n_estimators if ntree is None else ntree, "ntree", minimum=2)
+    units = Units(data, stream(seed, "parity"))
+    train, new = units.holdout(min(_NEW_ROWS, len(data) // 2), "new rows")
+    seeds = stream(seed, "seeds").integers(2**31 - 1, size=as_count(n_seeds, "n_seeds", 2)).tolist()
+
+    factors = Data(table, data.y)
+    exact = _exact(factors[train], factors[new].X, ntree, seeds[0], alpha, nu)
+    numeric = Data(_for_both(table), data.y)
+    forests = RForestRegressor(ntree=ntree), clone(estimator).set_params(n_estimators=ntree)
+    r, own = (_runs(f, numeric[train], numeric[new].X, seeds, alpha, nu) for f in forests)
+    within = _distance(list(combinations(r["predictions"], 2)))
+    between = _distance(list(product(r["predictions"], own["predictions"])))
+    # Forests that never vary agree if they differ by rounding alone.
+    ratio = between / max(within, TOLERANCE * abs(data.y).max(), np.finfo(float).tiny)
+    relative = max(exact.values()) / (abs(data.y).max() or 1)
+    fault = "exact" if relative > TOLERANCE else "statistical" if ratio > MOST_RATIO else "none"
+
+    details: dict[str, Any] = {
+        "exact_passed": relative <= TOLERANCE,
+        "statistical_passed": ratio <= MOST_RATIO,
+        **{f"largest_difference_in_{name}": gap for name, gap in exact.items()},
+        "largest_relative_difference": relative,
+        "distance_within_r": within,
+        "distance_to_r": between,
+    }
+    for name, (source, runs) in product(("width", "epsilon"), {"r": r, "sklearn": own}.items()):
+        details[f"{name}_range_in_{source}"] = (runs[name].min(), runs[name].max())
+    details |= {"trees": ntree, "seeds": len(seeds), "training_rows": len(train)}
+    finding = (
+        "For one R forest, cpstat's out-of-bag errors, intervals and epsilon differ from plain R's "
+        f"by at most {relative:.1e} of the largest |y|; {TOLERANCE:g} is allowed. scikit-learn's "
+        f"predictions are {ratio:.2f} times as far from R's as R's are from each other across "
+        f"seeds; {MOST_RATIO:g} is allowed. Intervals are {value_text(own['width'].mean())} wide, "
+        f"against {value_text(r['width'].mean())} in R."
+    )
+    return Check(
+        name="r_parity",
+        title="Agreement with R",
+        statistic=ratio,
+        pvalue=None,
+        verdict="consistent" if fault == "none" else "violated",
+        finding=" ".join([finding, *notes]),
+        advice=ADVICE[fault].format(mtry=mtry),
+        method=(
+            "The exact part gives R the factors. In the statistical part both forests get the same "
+            "numbers, with categories as codes, because scikit-learn has no subset splits. "
+            "Distances are root mean squares over held-out rows and pairs of seeds. The limit is "
+            "a convention, not a test: with more trees, smaller differences exceed it."
+        ),
+        details=details,
+        charts=(_chart(r["predictions"], own["predictions"]),),
+    )
+
+
+def _complete(frame: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """A table that R accepts, and what the user should know about its columns."""
+    columns: dict[int, Any] = {}
+    found: dict[str, list[str]] = {"filled": [], "coded": [], "blurred": []}
+    for index, (name, column) in enumerate(frame.items()):
+        if column.isna().any():
+            found["filled"].append(repr(name))
+        if (numbers := as_numbers(column)) is not None:
+            columns[index] = pd.Series(numbers).fillna(pd.Series(numbers).median()).fillna(0)
+            distinct = np.unique(columns[index])
+            # scikit-learn's trees round to float32, and do not split gaps below 1e-7.
+            if (np.diff(distinct.astype(np.float32)) > 1e-7).sum() < (len(distinct) - 1) / 2:
+                found["blurred"].append(repr(name))
+            continue
+        codes, levels = pd.factorize(column, sort=True, use_na_sentinel=False)
+        columns[index] = pd.Categorical(codes) if len(levels) <= MOST_LEVELS else codes
+        found["coded"] += [repr(name)] * (len(levels) > MOST_LEVELS)
+    texts = {
+        "filled": "R takes no gaps, so they got the median or a level of their own in {}.",
+        "coded": f"R takes at most {MOST_LEVELS} levels, so codes stand for those of {{}}.",
+        "blurred": "scikit-learn's single precision cannot tell most values apart in {}. They were "
+        "centred and scaled here; do the same before fitting.",
+    }
+    notes = [texts[kind].format(", ".join(names[:5])) for kind, names in found.items() if names]
+    return pd.DataFrame(columns), notes
+
+
+def _for_both(table: pd.DataFrame) -> Array:
+    matrix = table.to_numpy(dtype=float)
+    matrix = matrix - np.median(matrix, axis=0)
+    spread = np.median(abs(matrix), axis=0)
+    spread = np.where(spread > 0, spread, abs(matrix).max(axis=0))
+    return matrix / np.where(spread > 0, spread, 1)
+
+
+def _exact(
+    train: Data, new: Any, ntree: int, seed: int, alpha: float, nu: float
+) -> dict[str, float]:
+    forest = RForestRegressor(ntree=ntree, random_state=seed)
+    predictor = ForestOOB(forest).fit(train.X, train.y)
+    intervals, fitted = predictor.predict_interval(new, alpha), predictor.estimator_
+    errors, lower, upper, epsilon = call_r(
+        "plain.R", "plain_oob_from_python", fitted.forest_, train.y, fitted.encode(new), alpha, nu
+    )
+    return {
+        "errors": _gap(predictor.errors_, errors),
+        "intervals": _gap(np.r_[intervals.lower, intervals.upper], np.r_[lower, upper]),
+        "epsilon": _gap(np.array([predictor.stability(new, nu).epsilon]), epsilon),
+    }
+
+
+def _gap(ours: Array, theirs: Array) -> float:
+    """The largest difference; infinite if only one of the two has no value somewhere."""
+    differ = (ours != theirs) & ~(np.isnan(ours) & np.isnan(theirs))
+    return float(np.nan_to_num(abs(ours[differ] - theirs[differ]), nan=np.inf).max(initial=0))
+
+
+def _runs(
+    forest: Any, train: Data, new: Array, seeds: list[int], alpha: float, nu: float
+) -> dict[str, Array]:
+    runs = []
+    for seed in seeds:
+        predictor = ForestOOB(clone(forest).set_params(random_state=seed)).fit(train.X, train.y)
+        intervals = predictor.predict_interval(new, alpha)
+        epsilon = predictor.stability(new, nu).epsilon
+        runs.append((intervals.prediction, intervals.widths[0], epsilon))
+    columns = map(np.array, zip(*runs, strict=True))
+    return dict(zip(("predictions", "width", "epsilon"), columns, strict=True))
+
+
+def _distance(pairs: list[tuple[Array, Array]]) -> float:
+    return float(np.sqrt(np.mean([(first - second) ** 2 for first, second in pairs])))
+
+
+def _chart(r: Array, own: Array) -> Chart:
+    centre = r[1:].mean(axis=0)
+    return Chart(
+        "Differences from R",
+        "One forest of each kind against the mean of R's other seeds. Matched clouds overlap.",
+        "R's mean prediction",
+        "Difference",
+        (
+            Layer("points", centre, r[0] - centre, label="R", role="second"),
+            Layer("points", centre, own[0] - centre, label="scikit-learn"),
+        ),
+    )
