@@ -148,7 +148,7 @@ def _conditions(details: dict[str, Any]) -> list[str]:
     if details["heavy_tail"] and details["trees"]:
         texts.append(
             "The square of y looks heavy-tailed, so the theorem that forests are stable may not "
-            "apply; the measured stability does not depend on it."
+            "apply, and more trees may help less than predicted. The measured epsilon stands."
         )
     if tied := details["share_of_errors_tied"]:
         texts.append(f"{percent(tied)} of the errors are tied, so no upper bound applies.")

@@ -50,6 +50,11 @@ class ScikitTrees:
     def __init__(self, forest: Any, n: int) -> None:
         self._forest = forest
         samples = forest.estimators_samples_
+        if len(samples) != len(forest.estimators_):
+            raise ValueError(
+                "This model was grown in stages with warm_start=True, and has forgotten the bags "
+                "of the earlier ones. Fit it in one call."
+            )
         # scikit-learn has no public record of the number of rows.
         rows = getattr(forest, "_n_samples", None) or max(n, 1 + max(map(np.max, samples)))
         counts = np.empty((len(samples), rows), dtype=np.uint16)

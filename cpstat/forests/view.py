@@ -112,6 +112,8 @@ class ForestView:
 
     def grew_from(self, X: Any, y: Array) -> bool:
         """False if these are provably not the training rows in their order."""
+        if self.classes is not None and set(self.classes.tolist()) != set(y.tolist()):
+            return False
         if isinstance(self._source, ScikitTrees):
             return self._source.grew_from(self._transform(X), y)
         if (own := getattr(self._source, "y_", None)) is None:

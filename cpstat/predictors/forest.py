@@ -88,11 +88,9 @@ class ForestOOB(StablePredictor, SinglePredictor):
     def _shift_scores(self, margin: float) -> None:
         self.components_ = [replace(c, scores=c.scores + margin) for c in self.components_]
 
-    def _rank(self, alpha: float) -> int:
-        return conformal_rank(len(self._errors) - (self._rule == "zhang"), alpha)
-
     def _nominal(self, alpha: float) -> float:
-        return min(super()._nominal(alpha), self._rank(alpha) / (len(self._errors) + 1))
+        n = len(self._errors)
+        return super()._nominal(alpha) * (n / (n + 1) if self._rule == "zhang" else 1)
 
     def _combine(self, above: Array, tied: Array, u: Array) -> Array:
         conformal = super()._combine(above, tied, u)
@@ -106,7 +104,7 @@ class ForestOOB(StablePredictor, SinglePredictor):
     def _bounds(self, outputs: Array, alpha: float, u: Array) -> tuple[Array, Array]:
         if self._rule == "zhang" and (u == 1).all():
             assert isinstance(self._measure, AbsoluteError)
-            quantile = self.components_[0].scores[self._rank(alpha) - 1]
+            quantile = self.components_[0].scores[conformal_rank(len(self._errors) - 1, alpha) - 1]
             if direct := self._measure.bounds(outputs[:, 0], quantile):
                 return direct
         return super()._bounds(outputs, alpha, u)

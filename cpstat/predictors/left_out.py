@@ -1,8 +1,4 @@
-"""Models that each left some rows out: refitted, in closed form, or averaged from bags.
-
-Each gives the ``errors`` of its ``rows``, and the left-out model, or ``owners``, behind each.
-``predict`` gives the full model's predictions (m,), and the left-out models' (m, K).
-"""
+"""Models that each left some rows out: refitted, in closed form, or averaged from bags."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -12,6 +8,7 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from cpstat.arrays.bags import out_of_bag_weights
 from cpstat.arrays.inputs import Array, stream
+from cpstat.arrays.instability import BLOCK_CELLS
 from cpstat.arrays.intervals import absolute_error
 from cpstat.arrays.ridge import RidgeFit
 from cpstat.predictors.bagging import OutOfBag
@@ -32,7 +29,25 @@ def full_fit(estimator: Any, data: Data, units: Units, seed: int) -> Any:
     return fit_model(estimator, data[everything], int(stream(seed, "model").integers(2**31 - 1)))
 
 
-class Refits:
+class LeftOut:
+    """The ``errors`` of some ``rows``; ``owners`` says which of K left-out models made each."""
+
+    model: Any
+    rows: Array
+    errors: Array
+    owners: Array
+    block_rows: int
+
+    def predict(self, X: Any) -> tuple[Array, Array]:
+        """The full model's predictions, and a row each from which ``centres`` can be made."""
+        raise NotImplementedError
+
+    def centres(self, compact: Array) -> Array:
+        """What the left-out models predict, (rows, K)."""
+        return compact
+
+
+class Refits(LeftOut):
     def __init__(
         self, estimator: Any, model: Any, data: Data, splits: Iterable[Split], seed: int, jobs: Any
     ) -> None:
@@ -44,13 +59,14 @@ class Refits:
         self.model, (self.models, rows, errors) = model, zip(*fits, strict=True)
         self.rows, self.errors = np.concatenate(rows), np.concatenate(errors)
         self.owners = np.repeat(np.arange(len(rows)), list(map(len, rows)))
+        self.block_rows = max(256, BLOCK_CELLS // len(rows))
 
     def predict(self, X: Any) -> tuple[Array, Array]:
         centres = np.stack([predictions(model, X) for model in self.models], axis=1)
         return predictions(self.model, X), centres
 
 
-class RidgeLeftOut:
+class RidgeLeftOut(LeftOut):
     """Leaving out row i is the same as moving its y by its leave-one-out residual."""
 
     def __init__(self, model: Any, fit: RidgeFit) -> None:
@@ -58,30 +74,33 @@ class RidgeLeftOut:
         self._residuals = fit.residuals / (1 - fit.leverage)
         self.errors = abs(self._residuals)
         self.rows = self.owners = np.arange(len(self.errors))
+        self.block_rows = 4096
 
     def predict(self, X: Any) -> tuple[Array, Array]:
         matrix = dense(X)
-        centres = self._fit.predict(matrix)[:, None] - self._fit.influence(matrix) * self._residuals
-        return predictions(self.model, X), centres
+        return predictions(self.model, X), matrix
+
+    def centres(self, compact: Array) -> Array:
+        return self._fit.predict(compact)[:, None] - self._fit.influence(compact) * self._residuals
 
 
-class BagsLeftOut:
+class BagsLeftOut(LeftOut):
     def __init__(self, bags: OutOfBag, y: Array) -> None:
         self._view, self._weights = bags.view, out_of_bag_weights(bags.out)
         self.model, self.rows = bags.view.model, bags.rows
         self.errors = absolute_error(y[bags.rows], bags.outputs[:, 0])
         self.owners = np.arange(len(self.rows))
+        self.block_rows = bags.view.block_rows
 
-    def trees(self, X: Any) -> Array:
-        return require_finite(self._view.trees(X)[:, :, 0], "A bagged model")
+    def predict(self, X: Any) -> tuple[Array, Array]:
+        trees = require_finite(self._view.trees(X)[:, :, 0], "A bagged model")
+        return trees.mean(axis=1), trees
 
-    def centres(self, trees: Array) -> Array:
-        return trees @ self._weights.T
+    def centres(self, compact: Array) -> Array:
+        return compact @ self._weights.T
 
 
-def leave_one_out(
-    estimator: Any, data: Data, seed: int, n_jobs: int | None
-) -> Refits | RidgeLeftOut:
+def leave_one_out(estimator: Any, data: Data, seed: int, n_jobs: int | None) -> LeftOut:
     units = Units(data, stream(seed, "splits"))
     if len(units) < 2:
         raise ValueError("Leaving one out needs at least 2 rows or groups; there is 1.")

@@ -9,7 +9,7 @@ from cpstat.arrays.inputs import Array
 from cpstat.arrays.instability import BLOCK_CELLS
 from cpstat.arrays.plus import LeftOutErrors
 from cpstat.predictors.data import Data, take
-from cpstat.predictors.left_out import BagsLeftOut, Refits, RidgeLeftOut
+from cpstat.predictors.left_out import LeftOut
 from cpstat.predictors.measuring import Request, refit_stability
 from cpstat.predictors.models import classifies, predictions
 from cpstat.predictors.stable import StablePredictor
@@ -39,9 +39,7 @@ class PlusPredictor(StablePredictor):
             )
         super()._learn(data, learn, classes)
 
-    def _keep(
-        self, left_out: Refits | RidgeLeftOut | BagsLeftOut, data: Data, pooled: bool = False
-    ) -> None:
+    def _keep(self, left_out: LeftOut, data: Data, pooled: bool = False) -> None:
         """With ``pooled``, all errors are added to one centre."""
         self._left_out = left_out
         self._scores = LeftOutErrors(left_out.errors, left_out.owners * (not pooled))
@@ -58,28 +56,13 @@ class PlusPredictor(StablePredictor):
     def _blocks(self, X: Any) -> Iterator[tuple[slice, Outputs]]:
         # Models are asked about many rows at a time, as each call costs; the matrices that have
         # a column per training row are made for few.
-        left_out = self._left_out
-        few = max(1, BLOCK_CELLS // self._scores.cells_per_row)
-        if isinstance(left_out, BagsLeftOut):
-            assert self._bags is not None
-            many = self._bags.view.block_rows
-        else:
-            models = int(left_out.owners[-1]) + 1
-            many = max(256 if isinstance(left_out, Refits) else 1, BLOCK_CELLS // models)
+        many, few = self._left_out.block_rows, max(1, BLOCK_CELLS // self._scores.cells_per_row)
         for start in range(0, X.shape[0], many):
-            part = take(X, slice(start, start + many))
-            if isinstance(left_out, BagsLeftOut):
-                compact = left_out.trees(part)
-                point = compact.mean(axis=1)
-            else:
-                point, compact = left_out.predict(part)
+            point, compact = self._left_out.predict(take(X, slice(start, start + many)))
             for first in range(0, len(point), few):
-                rows = slice(first, min(first + few, len(point)))
-                centres = compact[rows]
-                if isinstance(left_out, BagsLeftOut):
-                    centres = left_out.centres(centres)
-                outputs = point[rows], *self._ends(centres)
-                yield slice(start + rows.start, start + rows.stop), outputs
+                last = min(first + few, len(point))
+                ends = self._ends(self._left_out.centres(compact[first:last]))
+                yield slice(start + first, start + last), (point[first:last], *ends)
 
     def _ends(self, centres: Array) -> tuple[Array, Array]:
         return centres, centres
@@ -96,12 +79,12 @@ class PlusPredictor(StablePredictor):
 
     def _measure_stability(self, request: Request, y_range: Any) -> Stability:
         left_out = self._left_out
-        if isinstance(left_out, BagsLeftOut):
+        if self._bags is not None:
             return super()._measure_stability(request, y_range)
 
         def changes(X: Any) -> Array:
-            point, centres = left_out.predict(X)
-            return centres - point[:, None]
+            point, compact = left_out.predict(X)
+            return left_out.centres(compact) - point[:, None]
 
         return refit_stability(request, changes, np.bincount(left_out.owners), left_out.rows)
 

@@ -29,6 +29,10 @@ ADVICE = {
     "statistical": "The formulas agree, but these are different forests. To match R, use "
     "`max_features={mtry}`, `min_samples_split=4` and `min_samples_leaf=1`; or use "
     "`RForestRegressor`.",
+    "matched": "The formulas agree, but the libraries grow different forests on these data, even "
+    "with matched settings. Columns with few values are the usual reason: R stops splitting when "
+    "the columns it drew are constant, and scikit-learn draws again. For R's own results, use "
+    "`RForestRegressor`.",
     "none": "Nothing needs mending.",
 }
 
@@ -55,7 +59,7 @@ def check_r_parity(
         raise ValueError(f"The comparison needs {_FEWEST_ROWS} rows; there are {len(data)}.")
     table, notes = _complete(as_frame(data.X))
     mtry = max(table.shape[1] // 3, 1)
-    if estimator is None:
+    if matched := estimator is None:
         estimator = RandomForestRegressor(max_features=mtry, min_samples_split=4)
     if not hasattr(estimator, "n_estimators") or hasattr(estimator, "predict_proba"):
         raise TypeError(f"estimator must be a scikit-learn regression forest; got {estimator!r}.")
@@ -74,7 +78,8 @@ def check_r_parity(
     # Forests that never vary agree if they differ by rounding alone.
     ratio = between / max(within, TOLERANCE * abs(data.y).max(), np.finfo(float).tiny)
     relative = max(exact.values()) / (abs(data.y).max() or 1)
-    fault = "exact" if relative > TOLERANCE else "statistical" if ratio > MOST_RATIO else "none"
+    different = "matched" if matched else "statistical"
+    fault = "exact" if relative > TOLERANCE else different if ratio > MOST_RATIO else "none"
 
     details: dict[str, Any] = {
         "exact_passed": relative <= TOLERANCE,
