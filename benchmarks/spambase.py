@@ -76,7 +76,7 @@ def main() -> None:
         rows.append({"Learner": learner, "Ties": ties, **dict(zip(columns, cells, strict=True))})
     accused, named = over_splits(flagged, 20).sum(axis=0)
     note = (
-        "Means of 6 splits, with standard errors. Over 20 splits, the audit at alpha = 0.05 flagged "
+        "Means of 6 splits, with standard errors. Of 20 splits, the audit at alpha = 0.05 flagged "
         f"the 5-tree predictor with shared ties {accused} times, and gave ranking disagreement as "
         f"the only cause {named} times."
     )
