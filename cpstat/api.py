@@ -3,7 +3,9 @@
 import cpstat.arrays as arrays
 import cpstat.datasets as datasets
 from cpstat.checks.audit import audit
+from cpstat.checks.conditional import check_conditional_coverage
 from cpstat.checks.coverage import check_coverage
+from cpstat.checks.exchangeability import check_exchangeability
 from cpstat.checks.irwin_hall import check_irwin_hall
 from cpstat.checks.ranking import check_ranking
 from cpstat.checks.stability import check_stability
@@ -11,11 +13,13 @@ from cpstat.checks.uniformity import check_uniformity
 from cpstat.evidence import Evidence
 from cpstat.forests.r_forest import RForestClassifier, RForestRegressor
 from cpstat.predictors.aggregated import AggregatedCP, BootstrapCP, CrossCP
+from cpstat.predictors.choices import AdaptiveSets, Quantiles, Residual
 from cpstat.predictors.forest import ForestOOB
 from cpstat.predictors.inductive import InductiveCP
 from cpstat.predictors.jackknife import CVPlus, Jackknife, JackknifePlus, JackknifePlusAB
 from cpstat.predictors.recalibrated import RecalibratedCP
 from cpstat.predictors.transductive import TransductiveCP
+from cpstat.predictors.weights import estimate_weights
 from cpstat.report.storage import read_audit
 from cpstat.results import Audit, Check, Guarantee, Intervals, Sets, Stability, StabilityBound
 from cpstat.studies.disagreement import disagreement_curve
@@ -23,6 +27,7 @@ from cpstat.studies.r_parity import check_r_parity
 from cpstat.warning import CpstatWarning
 
 __all__ = [
+    "AdaptiveSets",
     "AggregatedCP",
     "Audit",
     "BootstrapCP",
@@ -38,16 +43,20 @@ __all__ = [
     "Jackknife",
     "JackknifePlus",
     "JackknifePlusAB",
+    "Quantiles",
     "RForestClassifier",
     "RForestRegressor",
     "RecalibratedCP",
+    "Residual",
     "Sets",
     "Stability",
     "StabilityBound",
     "TransductiveCP",
     "arrays",
     "audit",
+    "check_conditional_coverage",
     "check_coverage",
+    "check_exchangeability",
     "check_irwin_hall",
     "check_r_parity",
     "check_ranking",
@@ -55,5 +64,6 @@ __all__ = [
     "check_uniformity",
     "datasets",
     "disagreement_curve",
+    "estimate_weights",
     "read_audit",
 ]

@@ -56,16 +56,14 @@ def calibration_floor(overlap: Array) -> Array:
 
 
 def split_disagreement(
-    above: Array, tied: Array, overlap: Array, independent_ties: bool
+    starts: Array, widths: Array, overlap: Array, independent_ties: bool
 ) -> dict[str, float]:
     """The expected squared difference of two components' ranks, in three parts that sum to it.
 
     A smoothed rank is uniform on a stretch of [0, 1]. Two stretches of widths v and w give the
     squared gap of their middles plus (v - w)^2 / 12 with one draw, and v w / 6 more with two.
     """
-    m, steps = len(above), overlap.diagonal() + 1
-    widths = (tied + 1) / steps
-    middles = above / steps + widths / 2
+    m, middles = len(starts), starts + widths / 2
     shared = float((squared_differences(middles) + squared_differences(widths) / 12).mean())
     noise = min(shared, pair_mean(calibration_floor(overlap)))
     return {

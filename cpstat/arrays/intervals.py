@@ -6,26 +6,29 @@ import numpy as np
 
 from cpstat.arrays.inputs import Array
 
-_LARGEST = np.finfo(float).max
+LARGEST = np.finfo(float).max
 _MAGNITUDE = np.int64(2**63 - 1)
 
 # Takes rows and a value of y for each row and component; says whether each row accepts.
 Accepts = Callable[[Array, Array], Array]
 
 
-def absolute_error(y: Array, prediction: Array) -> Array:
-    """|y - prediction|, rounded up.
+def rounded_up_difference(a: Array, b: Array) -> Array:
+    """a - b, rounded up.
 
-    Rounded to nearest, prediction + error can fall just short of y. With tied errors, as when y
-    has one decimal, a whole block of rows would then drop out of the interval.
+    Rounded to nearest, b plus the difference can fall just short of a. With tied errors, as when
+    y has one decimal, a whole block of rows would then drop out of the interval.
     """
     with np.errstate(over="ignore", invalid="ignore"):
-        difference = y - prediction
+        difference = a - b
         # Knuth's two-sum recovers what the subtraction rounded away.
-        y_part = difference + prediction
-        lost = (y - y_part) + ((y_part - difference) - prediction)
-        error = abs(difference)
-        return np.where(np.sign(difference) * lost > 0, np.nextafter(error, np.inf), error)
+        a_part = difference + b
+        lost = (a - a_part) + ((a_part - difference) - b)
+        return np.where(lost > 0, np.nextafter(difference, np.inf), difference)
+
+
+def absolute_error(y: Array, prediction: Array) -> Array:
+    return rounded_up_difference(np.maximum(y, prediction), np.minimum(y, prediction))
 
 
 def _flip_negatives(bits: Array) -> Array:
@@ -45,7 +48,7 @@ def _last_true(holds: Callable[[Array], Array], low: Array, high: Array) -> Arra
 
 def _upper_end(accepts: Accepts, centres: Array) -> Array:
     """The largest y that each row accepts, or NaN if it accepts none."""
-    end = np.full(len(centres), _LARGEST)
+    end = np.full(len(centres), LARGEST)
     rows = np.arange(len(centres))
 
     def might_accept(start: Array) -> Array:
@@ -60,7 +63,7 @@ def _upper_end(accepts: Accepts, centres: Array) -> Array:
         end[rows] = _last_true(might_accept, start[possible], end[rows])
         if not len(rows):
             break
-    return np.where(end == _LARGEST, np.inf, end)
+    return np.where(end == LARGEST, np.inf, end)
 
 
 def hull(accepts: Accepts, centres: Array) -> tuple[Array, Array]:

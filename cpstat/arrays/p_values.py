@@ -23,7 +23,7 @@ def inductive_p_values(above: Array, tied: Array, n: int | Array, u: Array | flo
 
 
 def pooled_p_values(
-    above: Array, tied: Array, total: int, own_weight: float, u: Array, own_u: Array
+    above: Array, tied: Array, total: int | Array, own_weight: float, u: Array, own_u: Array
 ) -> Array:
     """Pool the counts of the components on the last axis: equations 12 and 17.
 

@@ -36,8 +36,12 @@ def conformal_rank(n: int, alpha: float) -> int:
     return math.ceil((n + 1) * (1 - exact_alpha(alpha)))
 
 
+def fewest_calibration_rows(alpha: float) -> int:
+    return math.ceil(1 / exact_alpha(alpha)) - 1
+
+
 def warn_too_few_rows(n: int, alpha: float, unit: str = "rows") -> None:
-    needed = math.ceil(1 / exact_alpha(alpha)) - 1
+    needed = fewest_calibration_rows(alpha)
     digits = max(3, len(str(n)) + 1)
     smallest_alpha = math.ceil(Fraction(10**digits, n + 1)) / 10**digits
     warn(

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import stats
 
 from cpstat.arrays.inputs import Array
-from cpstat.arrays.urn import effective_rows, simulate_counts, variance_inflation
+from cpstat.arrays.urn import Urns, effective_rows, simulate_counts, variance_inflation
 
 RUNS = 9_999
 # From this many calibration and test rows, the limit laws hold their level.
@@ -58,9 +58,9 @@ def miscalibration_area(sorted_p: Array) -> float:
     return float((end * abs(end) - start * abs(start)).sum() / 2)
 
 
-def noise_area(n: float, m: int) -> float:
+def noise_area(urns: Urns) -> float:
     """The area that a valid predictor shows on average, in the large-sample limit."""
-    return math.sqrt(math.pi / 32 * variance_inflation(n, m) / m)
+    return math.sqrt(math.pi / 32 * variance_inflation(urns) / sum(m for _, m in urns))
 
 
 def shape_components(p: Array) -> tuple[float, float]:
@@ -98,13 +98,15 @@ def _grid_statistics(counts: Array, m: int, bins: int) -> dict[str, Array]:
 
 
 @lru_cache(maxsize=64)
-def _simulated_null(n: float, m: int, bins: int) -> dict[str, Array]:
+def _simulated_null(urns: Urns, bins: int) -> dict[str, Array]:
     # A fixed seed, so that the same evidence always gets the same p-value.
     rng = np.random.default_rng(2017)
-    batches = [
-        _grid_statistics(simulate_counts(n, m, grid(bins), RUNS // 9, rng), m, bins)
-        for _ in range(9)
-    ]
+    batches = []
+    for _ in range(9):
+        counts = np.sum(
+            [simulate_counts(n, m, grid(bins), RUNS // 9, rng) for n, m in urns], axis=0
+        )
+        batches.append(_grid_statistics(counts, sum(m for _, m in urns), bins))
     return {test: np.sort(np.concatenate([b[test] for b in batches])) for test in batches[0]}
 
 
@@ -115,19 +117,24 @@ def _kolmogorov_critical_value(significance: float, rows: int) -> float:
 
 @dataclass(frozen=True)
 class UniformityNull:
-    """The null law of each statistic, for n calibration rows and m test rows."""
+    """The null law of each statistic, when each category has its own calibration rows."""
 
-    n: float
-    m: int
+    urns: Urns
     bins: int
 
     @property
+    def m(self) -> int:
+        return sum(m for _, m in self.urns)
+
+    @property
     def simulated(self) -> bool:
-        return min(self.n, self.m) < max(LIMIT_ROWS, 30 * self.bins)
+        enough = max(LIMIT_ROWS, 30 * self.bins)
+        n = sum(n for n, _ in self.urns)
+        return min(n, self.m, 2 * effective_rows(self.urns)) < enough
 
     def test(self, sorted_p: Array, test: str) -> tuple[float, float]:
         """The statistic and its p-value."""
-        inflation = variance_inflation(self.n, self.m)
+        inflation = variance_inflation(self.urns)
         if test == "ks":
             statistic = ks_statistic(sorted_p)
         elif test == "ad":
@@ -146,17 +153,17 @@ class UniformityNull:
         """How far a valid predictor's error curve strays: the KS test's critical value."""
         if not self.simulated:
             return _kolmogorov_critical_value(significance, self._kolmogorov_rows)
-        null = _simulated_null(self.n, self.m, self.bins)["ks"]
+        null = _simulated_null(self.urns, self.bins)["ks"]
         return float(null[-max(1, math.floor(significance * (RUNS + 1)))])
 
     @property
     def _kolmogorov_rows(self) -> int:
-        return round(effective_rows(self.n, self.m))
+        return round(effective_rows(self.urns))
 
     def _simulated_p_value(self, sorted_p: Array, test: str) -> float:
         # The data are read on the same grid as the simulated runs, which keeps the test exact.
         counts = counts_at(sorted_p, grid(self.bins))
         observed = _grid_statistics(counts, self.m, self.bins)[test]
-        null = _simulated_null(self.n, self.m, self.bins)[test]
+        null = _simulated_null(self.urns, self.bins)[test]
         as_large = RUNS - int(np.searchsorted(null, observed * (1 - 1e-12)))
         return (as_large + 1) / (RUNS + 1)

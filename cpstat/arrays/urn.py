@@ -10,15 +10,20 @@ import numpy as np
 
 from cpstat.arrays.inputs import Array
 
-
-def variance_inflation(n: float, m: int) -> float:
-    """How many times noisier the error curve is than that of m independent p-values."""
-    return 1.0 if math.isinf(n) else (n + m + 1) / (n + 2)
+# The calibration and test rows of each category. Different categories are independent.
+Urns = tuple[tuple[float, int], ...]
 
 
-def effective_rows(n: float, m: int) -> float:
-    """nm / (n + m), the sample size of Kolmogorov's law for two samples."""
-    return m if math.isinf(n) else n * m / (n + m)
+def variance_inflation(urns: Urns) -> float:
+    """How many times noisier the error curve is than that of independent p-values."""
+    # With no calibration rows a p-value is its own draw, as with infinitely many.
+    each = [(n + m + 1) / (n + 2) if 0 < n < math.inf else 1 for n, m in urns]
+    return float(np.average(each, weights=[m for _, m in urns]))
+
+
+def effective_rows(urns: Urns) -> float:
+    """The sample size of Kolmogorov's law: for one urn nm / (n + m), as for two samples."""
+    return sum(m for _, m in urns) ** 2 / sum(m + (m * m / n if n else 0) for n, m in urns)
 
 
 def simulate_counts(n: float, m: int, levels: Array, runs: int, rng: np.random.Generator) -> Array:

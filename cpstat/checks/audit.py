@@ -11,8 +11,11 @@ from typing import Any
 from statsmodels.stats.multitest import multipletests
 
 from cpstat.checks.arguments import require_inputs
+from cpstat.checks.categories import CategoryTest
 from cpstat.checks.components import has_components
+from cpstat.checks.conditional import ConditionalTest
 from cpstat.checks.coverage import CoverageTest
+from cpstat.checks.exchangeability import ExchangeabilityTest
 from cpstat.checks.irwin_hall import irwin_hall
 from cpstat.checks.ranking import check_ranking
 from cpstat.checks.sizes import size_summary
@@ -20,53 +23,85 @@ from cpstat.checks.stability import stability_check
 from cpstat.checks.summary import summarise
 from cpstat.checks.uniformity import TESTS, UniformityTests
 from cpstat.evidence import Evidence, Remark
-from cpstat.results import Audit, Check
+from cpstat.results import VERDICTS, Audit, Check
 from cpstat.version import __version__
+
+# A p-value, and the function that words its check once the level is known.
+Test = tuple[float, Callable[[float], Check]]
+# The share of the significance for findings that accuse nothing, so that false ones are rare too.
+FINDINGS_SHARE = 0.2
 
 
 def audit(
     evidence: Evidence,
     *,
     significance: float = 0.05,
+    by: Any = None,
+    time: Any = None,
     also: Iterable[Check] = (),
     notes: Iterable[str] = (),
     source: Mapping[str, Any] | None = None,
 ) -> Audit:
     """Say whether a predictor keeps its promise, why not, and what to do about it.
 
-    Holm's method joins the tests, so a valid predictor is accused at most ``significance`` of the
-    time. ``also`` adds checks that were run apart; they are shown, and do not change the verdict.
-    ``notes`` are shown with the verdict, and ``source``, a dict, under provenance.
+    Holm's method joins the tests of the promise, so a valid predictor is accused at most
+    ``significance`` of the time. Weak subgroups, shifts and drift are findings, tested at a fifth
+    of that, which do not change the verdict. ``by`` and ``time`` are as in
+    ``check_conditional_coverage`` and ``check_exchangeability``.
+
+    ``also`` adds checks that were run apart. ``notes`` are shown with the verdict, and
+    ``source``, a dict, under provenance.
     """
     require_inputs(evidence, significance)
     coverage = CoverageTest(evidence)
-    tests: list[tuple[float, Callable[[float], Check]]] = [(coverage.pvalue, coverage.judge)]
-    charts = []
+    tests: list[Test] = [(coverage.pvalue, coverage.judge)]
+    charts, untested = [], []
+    if evidence.categories is not None and (categories := CategoryTest(evidence)).applies:
+        tests.append((categories.pvalue, categories.judge))
     if evidence.p_values is not None:
         uniformity = UniformityTests(evidence, coverage)
-        tests += [(uniformity.result(test)[1], partial(uniformity.judge, test)) for test in TESTS]
         charts = [uniformity.error_curve(significance), uniformity.histogram()]
+        if uniformity.withheld:
+            untested.append(uniformity.judge("ks", significance))
+        else:
+            tests += [(uniformity.result(t)[1], partial(uniformity.judge, t)) for t in TESTS]
+    tested, level = _holm(tests, significance)
 
-    rejected, adjusted = multipletests([pvalue for pvalue, _ in tests], significance, "holm")[:2]
-    # Holm's method rejects exactly the p-values up to the level at which it stops.
-    level = significance / max(1, int((~rejected).sum()))
-    tested = [
-        replace(check := judge(level), details={**check.details, "adjusted_pvalue": pvalue})
-        for (_, judge), pvalue in zip(tests, adjusted, strict=True)
-    ]
+    lenient = significance * FINDINGS_SHARE
+    searches = (
+        ExchangeabilityTest(evidence, time, lenient / 2),
+        ConditionalTest(evidence, by, significance, lenient / 2),
+    )
+    searched, _ = _holm([(s.pvalue, s.judge) for s in searches if s.applies], lenient)
     explanations = _explanations(evidence, level)
     given = [notes] if isinstance(notes, str) else notes
     remarks = [*evidence.remarks, *(Remark(str(note)) for note in given)]
     sizes = size_summary(evidence)
+    others = sorted(
+        [*explanations, *searched, *untested, *also], key=lambda c: VERDICTS.index(c.verdict)
+    )
     return Audit(
-        **summarise(evidence.alpha, tested, explanations, remarks, sizes and sizes[0]),
+        **summarise(evidence, tested, explanations, searched, remarks, sizes and sizes[0]),
         alpha=evidence.alpha,
         significance=float(significance),
         guarantee=evidence.guarantee,
-        checks=(*tested, *explanations, *also),
+        checks=(*tested, *others),
         charts=(*charts, *(sizes[1:] if sizes else ())),
         provenance=_provenance(evidence, source or {}),
     )
+
+
+def _holm(tests: list[Test], significance: float) -> tuple[list[Check], float]:
+    if not tests:
+        return [], significance
+    rejected, adjusted = multipletests([pvalue for pvalue, _ in tests], significance, "holm")[:2]
+    # Holm's method rejects exactly the p-values up to the level at which it stops.
+    level = significance / max(1, int((~rejected).sum()))
+    checks = [judge(level) for _, judge in tests]
+    return [
+        replace(check, details={**check.details, "adjusted_pvalue": pvalue})
+        for check, pvalue in zip(checks, adjusted, strict=True)
+    ], level
 
 
 def _explanations(evidence: Evidence, level: float) -> list[Check]:
@@ -87,7 +122,7 @@ def _provenance(evidence: Evidence, source: Mapping[str, Any]) -> dict[str, Any]
     return {
         **evidence.provenance,
         "Calibration rows" + ("" if evidence.exact else " (effective)"): (
-            "none shared" if math.isinf(n) else round(n)
+            "unknown" if n is None else "none shared" if math.isinf(n) else round(n)
         ),
         "Test rows": len(evidence),
         **{key: v if isinstance(v, int | float) else str(v) for key, v in source.items()},

@@ -9,14 +9,16 @@ from statsmodels.stats.proportion import proportion_confint
 
 from cpstat.arrays.error_counts import (
     POWER,
-    ErrorCountTest,
     doubled,
-    error_count_pmf,
+    first_enough,
+    known_size_test,
     null_error_rate,
     power,
     rows_needed,
+    total_error_pmf,
+    unknown_size_test,
 )
-from cpstat.arrays.ranks import exceeds
+from cpstat.checks import remedies
 from cpstat.checks.arguments import require_inputs
 from cpstat.evidence import Evidence
 from cpstat.results import Chart, Check, Layer
@@ -34,6 +36,9 @@ SURPLUS_ADVICE = (
 AGGREGATE_ADVICE = (
     "The predictions are safe to use, but larger than they need to be. Components that disagree "
     "are the usual reason: see the ranking check."
+)
+INTERVAL = (
+    "The 95% interval is Clopper and Pearson's, for the coverage of this one fitted predictor."
 )
 CLEAN_ADVICE = (
     "Nothing needs mending. The promise is about the average over rows like these: audit again "
@@ -55,35 +60,57 @@ class CoverageTest:
     """Measured once, then judged at a level, which an audit knows only after all its tests."""
 
     def __init__(self, evidence: Evidence) -> None:
-        self._evidence = evidence
-        self._n, self._m = evidence.n_calibration, len(evidence)
-        self._unsmoothed = evidence.exact and not evidence.smooth
-        self._rate = null_error_rate(self._n, evidence.alpha, self._unsmoothed)
-        self._law = ErrorCountTest(self._n, self._m, self._rate)
-        self._errors = int((~evidence.covered).sum())
-        # Ties make unsmoothed sets cover more by design, so a surplus is judged with ties broken.
-        self._untied_errors = None
-        if evidence.p_values is not None:
-            self._untied_errors = int((~exceeds(evidence.p_values, self._rate)).sum())
-        self.pvalue, self._side = 1.0, "consistent"
+        self._evidence, self._m, self.coverage = evidence, len(evidence), evidence.coverage
+        alpha, urns = evidence.alpha, evidence.urns
+        # An approximate null has no grid of ranks to keep to.
+        self._smooth = evidence.smooth if evidence.exact else True
+        self._n = evidence.n_calibration or math.inf
+        self._urns = urns or ((math.inf, self._m),)
+        self._law = (
+            known_size_test(self._urns, alpha, self._smooth)
+            if urns
+            else unknown_size_test(self._m, alpha)
+        )
+        self._errors, self._untied_errors = int((~evidence.covered).sum()), self._count_untied()
+        self.pvalue, self.side = 1.0, "consistent"
+        fewest = max(self._untied_errors or 0, self._errors)
+        # Unsmoothed output whose ties cannot be broken covers more by design.
+        judged_below = self._untied_errors is not None or evidence.smooth is None
         if self._errors > self._law.median:
-            self.pvalue, self._side = float(self._law.p_values[self._errors]), "violated"
-        elif self._untied_errors is not None:
-            fewest = max(self._untied_errors, self._errors)
-            if fewest < self._law.median and self._rate * (self._n + 1) > 1 - 1e-9:
-                self.pvalue, self._side = float(self._law.p_values[fewest]), "conservative"
+            self.pvalue, self.side = float(self._law.p_values[self._errors]), "violated"
+        elif judged_below and fewest < self._law.median and (self._n + 1) * alpha > 1 - 1e-9:
+            self.pvalue, self.side = float(self._law.p_values[fewest]), "conservative"
         self.judge = cache(self._judge)
+
+    def _count_untied(self) -> int | None:
+        """Ties make unsmoothed sets cover more by design, so a surplus is judged with ties broken."""
+        evidence = self._evidence
+        if evidence.p_values is None or evidence.smooth is None:
+            return None
+        sizes, codes = [self._n], np.zeros(self._m, dtype=int)
+        if evidence.categories is not None:
+            sizes, codes = evidence.categories.n_calibration.tolist(), evidence.categories.codes
+        rates = np.array([null_error_rate(n, evidence.alpha, not self._smooth) for n in sizes])
+        return int((evidence.p_values <= rates[codes] * (1 + 1e-12)).sum())
+
+    def valid_range(self, level: float) -> tuple[float, float]:
+        fewest, most = self._law.accepted(level)
+        return 1 - most / self._m, 1 - fewest / self._m
 
     def _judge(self, level: float) -> Check:
         alpha, m = self._evidence.alpha, self._m
-        fewest, most = self._law.accepted(level)
         low, high = proportion_confint(self._errors, m, method="beta")
-        chance = power(self._n, m, alpha, level, self._unsmoothed)
-        verdict = "consistent" if chance >= POWER else "inconclusive"
-        verdict = self._side if self.pvalue <= level else verdict
-        needed = None
-        if verdict == "inconclusive":
-            needed = rows_needed(self._n, m, alpha, level, self._unsmoothed)
+        chance = power(self._n, m, alpha, level, self._smooth)
+        verdict, advice, needed = "consistent", CLEAN_ADVICE, None
+        if self.pvalue <= level:
+            verdict, advice = self.side, SHORTFALL_ADVICE
+            if verdict == "conservative":
+                advice = SURPLUS_ADVICE if self._evidence.components is None else AGGREGATE_ADVICE
+        elif self._evidence.urns is None and (doubt := self._depends_on_size(level)):
+            verdict, advice = "inconclusive", doubt
+        elif chance < POWER:
+            needed = rows_needed(self._n, m, alpha, level, self._smooth)
+            verdict, advice = "inconclusive", self._more_rows(chance, needed)
         details = {
             "direction": _direction(self._errors / m, alpha),
             "alpha": alpha,
@@ -91,50 +118,63 @@ class CoverageTest:
             "error_rate": self._errors / m,
             "error_interval": (low, high),
             "coverage_interval": (1 - high, 1 - low),
-            "valid_coverage_range": (1 - most / m, 1 - fewest / m),
+            "valid_coverage_range": self.valid_range(level),
             "errors_with_ties_broken": self._untied_errors,
             "power": chance,
-            "calibration_rows_needed": needed and needed[0],
+            "calibration_rows_needed": needed[0] if needed and needed[0] < math.inf else None,
             "test_rows_needed": needed and needed[1],
             "significance": level,
         }
-        advice = {"violated": SHORTFALL_ADVICE, "conservative": SURPLUS_ADVICE}.get(verdict)
-        if verdict == "conservative" and self._evidence.components is not None:
-            advice = AGGREGATE_ADVICE
-        if verdict == "inconclusive":
-            advice = self._more_rows(chance, needed)
+        known = self._evidence.urns is not None
         return Check(
             name="coverage",
             title="Coverage",
-            statistic=self._evidence.coverage,
+            statistic=self.coverage,
             pvalue=self.pvalue,
             verdict=verdict,
             finding=self._finding(verdict, details),
-            advice=advice or CLEAN_ADVICE,
-            method=self._method(),
+            advice=advice,
+            method=f"{self._method()} {INTERVAL}",
             details=details,
-            charts=(self._chart(),),
+            charts=(self._chart(),) if known else (),
+        )
+
+    def _depends_on_size(self, level: float) -> str | None:
+        """Advice, if the errors would be rejected with a large calibration set."""
+        alpha = self._evidence.alpha
+
+        def rejects(n: float) -> bool:
+            return known_size_test(((n, self._m),), alpha, None).p_values[self._errors] <= level
+
+        if not rejects(math.inf):
+            return None
+        verdict = "violated" if self._errors > alpha * self._m else "conservative"
+        rows = first_enough(rejects, 10**7) or 10**7
+        return (
+            f"This fitted predictor's coverage is clearly {'below' if verdict == 'violated' else 'above'} "
+            "what was asked, but a valid method can do that by chance if it has few calibration rows. "
+            f"With about {rows:,} or more the verdict is {verdict}. Find out their number, and pass "
+            f"{remedies.argument(self._evidence, 'n_calibration')}."
         )
 
     def _finding(self, verdict: str, details: dict[str, Any]) -> str:
         evidence = self._evidence
         interval = " to ".join(map(percent, details["coverage_interval"]))
         least, most = details["valid_coverage_range"]
+        sizes = "these sample sizes" if evidence.urns else "an unknown calibration size"
         text = (
-            f"It covered {percent(evidence.coverage)} of {self._m:,} test rows (95% interval "
-            f"{interval}), where {percent(1 - evidence.alpha)} was asked. With these sample sizes "
+            f"It covered {percent(self.coverage)} of {self._m:,} test rows (95% interval "
+            f"{interval}), where {percent(1 - evidence.alpha)} was asked. With {sizes} "
             f"a valid predictor shows {percent(least)} to {percent(most)}."
         )
         if verdict == "violated" and evidence.guarantee.coverage < 1 - evidence.alpha - 1e-12:
-            text += (
-                f" The method itself promises less than was asked: {evidence.guarantee.statement}"
-            )
-        if verdict == "conservative" or evidence.coverage <= most:
+            return f"{text} The method promises less than that. {evidence.guarantee.statement}"
+        if verdict == "conservative" and evidence.smooth is None:
+            return f"{text} Tied scores are one possible reason, which this output cannot show."
+        if verdict == "conservative" or self.coverage <= most:
             return text
         if self._untied_errors is None:
-            return (
-                f"{text} Tied scores cover more by design, so the surplus is not held against it."
-            )
+            return f"{text} Ties or few calibration rows cover more by design, so that is no fault."
         return (
             f"{text} The surplus is by design: unsmoothed predictions keep every outcome whose "
             "score is tied with the threshold, or that too few calibration rows cannot rule out. "
@@ -157,21 +197,36 @@ class CoverageTest:
         )
 
     def _method(self) -> str:
+        evidence = self._evidence
+        if evidence.urns is None:
+            return (
+                "The calibration size is unknown, so the test allows for any that gives finite "
+                "bounds. The verdict is consistent only if the binomial test, for an endless "
+                "calibration set, finds nothing either; the power is that test's."
+            )
         if math.isinf(self._n):
             return "The rows are independent, so the errors are binomial. Exact two-sided test."
-        shape = self._rate * (self._n + 1)
-        exact = self._evidence.exact and math.isclose(shape, round(shape))
+        law = f"All test rows share {self._n:,.0f} calibration rows, so a valid predictor's errors are"
+        if evidence.effective_sample_size is not None:
+            law = (
+                "Weighted p-values follow no urn. The weights near the threshold are worth "
+                f"{self._n:,.0f} equal rows, so the errors are taken as"
+            )
+        elif evidence.categories is not None:
+            law = "Each category has its own calibration rows, so its errors are"
+        whole = all(
+            math.isclose(null_error_rate(n, evidence.alpha, True), evidence.alpha)
+            for n, _ in self._urns
+        )
+        exact = evidence.exact and (self._smooth is False or whole)
         return (
-            f"All test rows share {self._n:,.0f} calibration rows, so a valid predictor's errors "
-            f"are beta-binomial, with shapes {shape:.6g} and {self._n + 1 - shape:.6g}, and vary "
-            f"more than binomial ones. Two-sided test, {'exact' if exact else 'approximate'} "
-            "for this predictor. The 95% interval is Clopper and Pearson's, for the coverage of "
-            "this one fitted predictor."
+            f"{law} beta-binomial, and vary more than binomial ones. The test is two-sided, and "
+            f"{'exact' if exact else 'approximate'} for this predictor."
         )
 
     def _chart(self) -> Chart:
         m = self._m
-        pmf = error_count_pmf(self._n, m, self._rate)[::-1]
+        pmf = total_error_pmf(self._urns, self._evidence.alpha, not self._smooth)[::-1]
         first, last = np.searchsorted(pmf.cumsum(), [1e-4, 1 - 1e-4])
         step = math.ceil((last + 1 - first) / 60)
         starts = np.arange(first, last + 1, step)

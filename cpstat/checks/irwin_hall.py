@@ -34,15 +34,15 @@ def check_irwin_hall(evidence: Evidence, *, significance: float = 0.05) -> Check
 
 def irwin_hall(evidence: Evidence, level: float) -> Check:
     components = require_components(evidence, "check_irwin_hall")
-    (m, K), n = components.ranks.shape, evidence.n_calibration
+    (m, K), n = components.ranks.shape, evidence.n_calibration or 1
     means = np.sort(components.ranks.mean(axis=1))
-    k_eff, low, high = effective_components(means, variance_inflation(n, m))
+    k_eff, low, high = effective_components(means, variance_inflation(((n, m),)))
     fitted = stats.beta(beta_shape(k_eff), beta_shape(k_eff))
     # Independent components each bring their own calibration noise, so less of it averages out.
-    one_set = round(stats.hmean(components.n_calibration))
+    one_set = max(1, round(stats.hmean(components.n_calibration)))
 
     def ks(transformed: Array, calibration_rows: float) -> float:
-        return UniformityNull(calibration_rows, m, default_bins(m)).test(transformed, "ks")[1]
+        return UniformityNull(((calibration_rows, m),), default_bins(m)).test(transformed, "ks")[1]
 
     pvalue = ks(means, n)
     verdict = "miscalibrated" if pvalue <= level else "consistent" if high < 1.5 else "inconclusive"

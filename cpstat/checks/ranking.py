@@ -10,6 +10,7 @@ from cpstat.arrays import agreement
 from cpstat.arrays.inputs import Array
 from cpstat.arrays.merging import RULES
 from cpstat.arrays.uniformity import miscalibration_area, noise_area
+from cpstat.checks import remedies
 from cpstat.checks.arguments import require_inputs
 from cpstat.checks.components import require_components
 from cpstat.checks.ranking_charts import ranking_charts
@@ -19,13 +20,8 @@ from cpstat.results.text import percent, value_text
 
 # A predicted area below this is of no practical weight.
 SMALL_AREA = 0.02
-RECALIBRATE = (
-    "Wrap the predictor in `RecalibratedCP` (method `recalibrated`), which is exactly valid for "
-    "any learner."
-)
 REMEDIES = {
     "model instability": "Or use a more stable learner, such as a forest with more trees.",
-    "tie-breaking": 'Or set `ties="shared"`, which removes the part due to tie-breaking.',
     "calibration noise": "Or give each component more calibration rows, with fewer folds.",
 }
 
@@ -47,7 +43,7 @@ def check_ranking(evidence: Evidence, *, significance: float = 0.05) -> Check:
     rho, error = agreement.pair_mean(correlations), agreement.correlation_error(standard)
     low, high = max(rho - z * error, -1 / (K - 1)), min(rho + z * error, 1.0)
     parts = agreement.split_disagreement(
-        components.above, components.tied, components.overlap, components.ties == "independent"
+        components.starts, components.widths, components.overlap, components.ties == "independent"
     )
     rule = components.merge if components.merge in RULES else "mean"
     areas = [agreement.predicted_area(r, K, rule, components.order) for r in (rho, low, high)]
@@ -66,7 +62,7 @@ def check_ranking(evidence: Evidence, *, significance: float = 0.05) -> Check:
         "predicted_area": areas[0],
         "predicted_area_interval": (min(areas), max(areas)),
         "observed_area": miscalibration_area(np.sort(evidence.p_values)),
-        "area_by_chance": noise_area(evidence.n_calibration, m),
+        "area_by_chance": noise_area(evidence.urns or ()),
         "mean_size": components.mean_size,
         "recalibrated_size": components.recalibrated_size,
     }
@@ -74,7 +70,6 @@ def check_ranking(evidence: Evidence, *, significance: float = 0.05) -> Check:
         # Counted from 1, as in the chart, so that it reads the same in every language.
         details["outlying_component"] = outlier + 1
     verdict, cause = _judge(details, rule, K, components.order)
-    source = max(parts, key=parts.__getitem__)
     return Check(
         name="ranking",
         title="Ranking agreement",
@@ -82,7 +77,7 @@ def check_ranking(evidence: Evidence, *, significance: float = 0.05) -> Check:
         pvalue=None,
         verdict=verdict,
         finding=" ".join(_finding(evidence, components, rho, parts, details, cause)),
-        advice=_advice(verdict, cause, source, parts),
+        advice=_advice(evidence, verdict, cause, parts),
         method=(
             "The statistic is Spearman's correlation between two components' p-values for the true "
             "outcome, averaged over pairs. Intervals are approximate, over test rows, for these "
@@ -158,13 +153,19 @@ def _finding(
     return sentences
 
 
-def _advice(verdict: str, cause: str | None, source: str, parts: dict[str, float]) -> str:
+def _advice(evidence: Evidence, verdict: str, cause: str | None, parts: dict[str, float]) -> str:
+    advice = [
+        f"Recalibrate it, which is exactly valid for any learner: {remedies.recalibrate(evidence)}."
+    ]
     if cause == "merging rule":
-        return f'{RECALIBRATE} Or use `merge="mean"`, which is calibrated when components agree.'
+        mean = remedies.setting(evidence, "merge", "mean")
+        return f"{advice[0]} Or take the mean, which is calibrated when components agree: {mean}."
     if cause or verdict == "miscalibrated":
-        if parts["tie-breaking"] > sum(parts.values()) / 4 and source != "tie-breaking":
-            return f"{RECALIBRATE} {REMEDIES[source]} {REMEDIES['tie-breaking']}"
-        return f"{RECALIBRATE} {REMEDIES[source]}"
+        advice.append(REMEDIES[max(REMEDIES, key=parts.__getitem__)])
+        if parts["tie-breaking"] > sum(parts.values()) / 4:
+            shared = remedies.setting(evidence, "ties", "shared")
+            advice.append(f"One draw per row removes the part due to tie-breaking: {shared}.")
+        return " ".join(advice)
     if verdict == "inconclusive":
         return "The disagreement may matter, but these rows are too few to show it. Use more."
     return "The components agree well enough for no miscalibration to show at this sample size."

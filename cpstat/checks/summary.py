@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from cpstat.evidence import Remark
+from cpstat.evidence import Evidence, Remark
 from cpstat.results import VERDICTS, Check
 from cpstat.results.text import percent
 
@@ -23,32 +23,69 @@ SPOILED = (
 )
 
 
+UNKNOWN_SIZE = (
+    "Whether the predictor keeps its promise depends on its calibration size, which is unknown."
+)
+CAVEATS = {
+    "exchangeability": "But the test rows are not exchangeable, so the promise may not last.",
+    "conditional_coverage": "But coverage is uneven: some rows are covered less often than others.",
+}
+OPTIMISTIC = Remark(
+    "No column differs between the calibration and test rows, and nothing drifts, yet the test rows "
+    "score worse. The calibration scores are probably too good because the model had seen those "
+    "rows. Otherwise, the way that y depends on X has changed.",
+    "optimistic calibration",
+    "Calibrate on rows that played no part in fitting or tuning. For out-of-bag errors, use the "
+    "bags that the trees were really grown on. If rows are related, keep them together in groups.",
+)
+
+
 def summarise(
-    alpha: float,
+    evidence: Evidence,
     tests: list[Check],
     explanations: list[Check],
+    searches: list[Check],
     remarks: list[Remark],
     sizes: str | None,
 ) -> dict[str, Any]:
-    """The verdict and the words of an Audit. The first of ``tests`` is the coverage check."""
+    """The verdict and the words of an Audit. The first of ``tests`` is the coverage check.
+
+    An explanation counts only if a test accuses. What a search finds always counts.
+    """
     lead = min(tests, key=lambda check: VERDICTS.index(check.verdict))
-    verdict = lead.verdict
-    accused = verdict in ACCUSATIONS
-    headline = HEADLINES[verdict].format(alpha=percent(alpha))
-    causes = [r for r in remarks if r.cause and (accused or r.spoils)]
-    if accused:
-        causes += [Remark(c.finding, c.cause, c.advice) for c in tests + explanations if c.cause]
+    verdict, accused = lead.verdict, lead.verdict in ACCUSATIONS
+    headline = HEADLINES[verdict].format(alpha=percent(evidence.alpha))
+    if verdict == "inconclusive" and not lead.details.get("test_rows_needed") and not evidence.urns:
+        headline = UNKNOWN_SIZE
+    found = [check for check in searches if check.cause and check.cause != "leak"]
+    causes = [remark for remark in remarks if remark.cause and (accused or remark.spoils)]
+    causes += [
+        Remark(c.finding, c.cause, c.advice) for c in explanations * accused + found if c.cause
+    ]
+    # Uneven coverage is worth mending, but cannot explain a wrong average.
+    explained = [cause for cause in causes if cause.cause != "uneven coverage"]
+    if (
+        verdict == "violated"
+        and not explained
+        and any(c.details.get("columns_compared") for c in searches)
+    ):
+        explained, causes = [OPTIMISTIC], [OPTIMISTIC, *causes]
+    advice = [cause.advice for cause in causes]
+    if not causes or (verdict != "consistent" and not explained):
+        advice.insert(0, lead.advice)
     # A surplus of coverage on rows that the model has seen does not make it safe.
     if verdict != "violated" and any(remark.spoils for remark in remarks):
         verdict, headline = "inconclusive", SPOILED
+    elif verdict == "consistent" and found:
+        headline += f" {CAVEATS[found[0].name]}"
     rejected = [check.finding for check in tests[1:] if check.verdict in ACCUSATIONS]
-    findings = [tests[0].finding, *(cause.text for cause in causes), *rejected]
+    findings = [tests[0].finding, *(cause.text for cause in explained), *rejected]
     return {
         "verdict": verdict,
         "headline": headline,
-        "findings": _once(findings + ([sizes] if sizes else [])),
+        "findings": _once([*findings, *(cause.text for cause in causes), *filter(None, [sizes])]),
         "causes": _once([cause.cause for cause in causes]),
-        "advice": _once([cause.advice for cause in causes] or [lead.advice]),
+        "advice": _once(advice),
         "notes": _once([remark.text for remark in remarks if remark not in causes]),
     }
 

@@ -54,6 +54,14 @@ def check_uniformity(
     return UniformityTests(evidence, CoverageTest(evidence), bins).judge(test, significance)
 
 
+def _why_withheld(evidence: Evidence) -> str | None:
+    if evidence.urns is None:
+        return "how far it strays by chance depends on the calibration size, which is unknown."
+    if evidence.effective_sample_size is not None:
+        return "weighted p-values do not follow the urn that the test needs."
+    return None
+
+
 class UniformityTests:
     """The three tests, which share one sort of the p-values and one null."""
 
@@ -69,7 +77,8 @@ class UniformityTests:
             raise ValueError(f"bins={bins} is too many to test. Use 1000 or fewer.")
         self._evidence, self._coverage = evidence, coverage
         self._p = np.sort(evidence.p_values)
-        self._null = UniformityNull(evidence.n_calibration, m, bins)
+        self._null = UniformityNull(evidence.urns or ((math.inf, m),), bins)
+        self.withheld = _why_withheld(evidence)
         self._area = miscalibration_area(self._p)
         shift, spread = shape_components(self._p)
         names = list(SHAPES)
@@ -81,13 +90,18 @@ class UniformityTests:
     def judge(self, test: str, level: float) -> Check:
         statistic, pvalue = self.result(test)
         coverage = self._coverage.judge(level)
-        noise = noise_area(self._null.n, self._null.m)
+        noise = noise_area(self._null.urns)
         finding = (
             f"The miscalibration area is {self._area:.3f}, where chance alone gives about "
             f"{noise:.3f}."
         )
         verdict, advice = coverage.verdict, coverage.advice
-        if pvalue <= level:
+        if self.withheld:
+            finding = (
+                f"The miscalibration area is {self._area:.3f}. It is not tested: {self.withheld}"
+            )
+            verdict, advice = "inconclusive", "Rely on the coverage check."
+        elif pvalue <= level:
             finding = f"The p-values are {self._shape}: {SHAPES[self._shape]}. {finding}"
             if coverage.verdict in ("consistent", "inconclusive"):
                 verdict, advice = "miscalibrated", MISCALIBRATED_ADVICE
@@ -103,15 +117,16 @@ class UniformityTests:
             name=f"uniformity_{test}",
             title=f"Uniformity ({TESTS[test][0]})",
             statistic=statistic,
-            pvalue=pvalue,
+            pvalue=None if self.withheld else pvalue,
             verdict=verdict,
             finding=finding,
             advice=advice,
             method=self._method(test),
             details={
-                "direction": self._shape + ("" if pvalue <= level else ", within noise"),
+                "direction": self._shape
+                + ("" if self.withheld or pvalue <= level else ", within noise"),
                 "miscalibration_area": self._area,
-                "area_by_chance": noise,
+                "area_by_chance": None if self.withheld else noise,
                 **{name: coverage.details[name] for name in shared},
             },
             charts=(self.histogram() if test == "chi2" else self.error_curve(level),),
@@ -120,12 +135,15 @@ class UniformityTests:
     def _method(self, test: str) -> str:
         null = self._null
         text = f"The statistic is {TESTS[test][1].format(bins=null.bins)}. "
-        if math.isinf(null.n):
+        if self.withheld:
+            return f"{text}Its null law is not known here, so the p-value is withheld."
+        if math.isinf(n := sum(n for n, _ in null.urns)):
             text += "The p-values were declared independent. "
         else:
+            urn = "a Pólya urn" + " per category" * (len(null.urns) > 1)
             text += (
-                f"P-values that share {null.n:,.0f} calibration rows follow a Pólya urn, which "
-                f"makes their error curve {variance_inflation(null.n, null.m):.3g} times as "
+                f"P-values that share {n:,.0f} calibration rows follow {urn}, which "
+                f"makes their error curve {variance_inflation(null.urns):.3g} times as "
                 "variable as the textbook test assumes. "
             )
         if null.simulated:
@@ -142,14 +160,18 @@ class UniformityTests:
         levels = np.concatenate([[0.0], grid(self._null.bins), [1.0]])
         band, alpha = self._null.band(level), self._evidence.alpha
         low, high = (levels - band).clip(0, 1), (levels + band).clip(0, 1)
+        caption = "The error rate that the p-values give at every level."
+        bands = []
+        if not self.withheld:
+            caption += f" A valid predictor's whole curve stays inside the band {100 * (1 - level):.4g}% of the time."
+            bands.append(Layer("band", levels, low, high, "Simultaneous band", "reference"))
         return Chart(
             "Error curve",
-            "The error rate of smoothed predictions at every level. A valid predictor's whole "
-            f"curve stays inside the band {100 * (1 - level):.4g}% of the time.",
+            caption,
             "Level asked for (alpha)",
             "Error rate",
             (
-                Layer("band", levels, low, high, "Simultaneous band", "reference"),
+                *bands,
                 Layer("line", [0, 1], [0, 1], role="reference"),
                 Layer("line", levels, counts_at(self._p, levels) / len(self._p), label="Observed"),
                 Layer("rule", [alpha], label=f"alpha = {alpha:g}", role="second"),
@@ -162,7 +184,7 @@ class UniformityTests:
         return Chart(
             "P-values of the true outcomes",
             "A valid predictor's bars are level, apart from noise.",
-            "Smoothed p-value",
+            "P-value",
             "Density",
             (
                 Layer("bars", np.linspace(0, 1, bins + 1), density, label="Observed"),

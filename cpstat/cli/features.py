@@ -5,9 +5,9 @@ import re
 import numpy as np
 import pandas as pd
 
-from cpstat.cli.preprocessing import MOST_LEVELS
 from cpstat.cli.tables.columns import Kind, convert, infer_kind, present_cells
 from cpstat.cli.tables.table import Table
+from cpstat.predictors.encoding import MOST_LEVELS
 
 _ID_NAME = re.compile(r"(?i:(?:.*[ ._-])?(?:uu)?id|row[ ._]?(?:id|num(?:ber)?))|.*[a-z]I[Dd]")
 # What R, readr and pandas call row names after one more trip through a file.

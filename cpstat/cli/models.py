@@ -15,7 +15,7 @@ def build_model(
     """A pipeline that takes the table's own columns and ends in the named estimator."""
     from sklearn.pipeline import Pipeline
 
-    from cpstat.cli.preprocessing import TableEncoder
+    from cpstat.predictors.encoding import TableEncoder
 
     if name == "svm" and n_rows > MOST_SVM_ROWS:
         raise ValueError(

@@ -10,16 +10,16 @@ from cpstat.results.frozen import ArrayResult
 class Components(ArrayResult):
     """How each of K components ranked the true label of each of m test rows.
 
-    ``ranks`` (m, K) are the components' smoothed p-values. ``above`` and ``tied`` (m, K) count
-    the calibration scores behind them. ``overlap`` (K, K) counts the calibration rows that two
+    ``ranks`` (m, K) are the components' smoothed p-values. Each was drawn from a stretch of
+    [0, 1], given by ``starts`` and ``widths``. ``overlap`` (K, K) counts the calibration rows that two
     components share, so its diagonal holds their sizes. ``mean_size`` is the mean set size or
     width on a sample of the test rows, and ``recalibrated_size`` what it is there when the merged
     p-values are recalibrated on the test rows.
     """
 
     ranks: Array
-    above: Array
-    tied: Array
+    starts: Array
+    widths: Array
     overlap: Array
     ties: str
     merge: str

@@ -6,6 +6,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import stats
 
@@ -19,7 +20,10 @@ from cpstat.arrays.inputs import (
 )
 from cpstat.arrays.p_values import conformal_p_values, smoothing_draws
 from cpstat.arrays.ranks import conformal_quantile, exact_alpha, exceeds
+from cpstat.evidence.overlap import SeenRows
 from cpstat.evidence.record import Remark
+from cpstat.evidence.reference import MOST_ROWS, Reference, sample_positions
+from cpstat.evidence.rows import as_features, row_hashes, take
 from cpstat.results.guarantee import EXCHANGEABLE, UNSEEN_BY_MODEL, Guarantee
 
 
@@ -28,55 +32,76 @@ def digest(*arrays: Array) -> str:
     return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()[:16]
 
 
-def _common_fields(method: str, alpha: float, X: Any, m: int, **provenance: Any) -> dict[str, Any]:
-    if X is not None and (rows := X.shape[0] if hasattr(X, "shape") else len(X)) != m:
-        raise ValueError(f"X has {rows:,} rows for {m:,} test rows. Give one row of X for each.")
+def completed(
+    fields: dict[str, Any], alpha: float, n: float | None, X: Any, X_calibration: Any
+) -> dict[str, Any]:
+    """Add what all evidence from elsewhere has."""
+    m, remarks, reference = len(fields["covered"]), list(fields.get("remarks", ())), None
+    if X is not None and (X := as_features(X)).shape[0] != m:
+        raise ValueError(
+            f"X has {X.shape[0]:,} rows for {m:,} test rows. Give one row of X for each."
+        )
+    if X_calibration is not None:
+        earlier = _same_columns(as_features(X_calibration), X)
+        sample = sample_positions(earlier.shape[0], MOST_ROWS, "reference")
+        reference = Reference.of(take(earlier, sample), None, classify=False)
+        remarks += SeenRows.of(row_hashes(earlier), None).remarks(row_hashes(X), None)
     conditions = (
         EXCHANGEABLE,
         UNSEEN_BY_MODEL,
         "The output comes from a conformal predictor, as claimed; cpstat did not see it made.",
     )
-    return {
+    return fields | {
         "alpha": float(exact_alpha(alpha)),
+        "n_calibration": n,
         "guarantee": Guarantee(float(1 - exact_alpha(alpha)), "finite-sample", conditions),
         "X": X,
-        "provenance": {"Method": method, **provenance},
+        "reference": reference,
+        "remarks": tuple(remarks),
     }
 
 
+def _same_columns(earlier: Any, X: Any) -> Any:
+    if isinstance(earlier, pd.DataFrame) and isinstance(X, pd.DataFrame):
+        if missing := X.columns.difference(earlier.columns).tolist():
+            raise ValueError(f"X_calibration lacks the columns {missing[:10]} of X. Add them.")
+        return earlier[X.columns]
+    if X is None or earlier.shape[1:] != X.shape[1:]:
+        raise ValueError("X_calibration is compared with X, so give both, with the same columns.")
+    return earlier
+
+
 def score_fields(
-    calibration: ArrayLike, test: ArrayLike, alpha: float, X: Any, random_state: RandomState
+    calibration: ArrayLike, test: ArrayLike, alpha: float, random_state: RandomState
 ) -> dict[str, Any]:
     reference, scores = as_vector(calibration, "calibration"), as_vector(test, "test")
     seed = as_seed(random_state)
     origin = {"Seed": str(seed), "Data hash": digest(reference, scores)}
     return {
-        **_common_fields("Scores from elsewhere", alpha, X, len(scores), **origin),
         "p_values": conformal_p_values(reference, scores, smooth=True, random_state=seed),
         "covered": scores <= conformal_quantile(reference, alpha),
+        "smooth": False,
         "n_calibration": len(reference),
+        "provenance": {"Method": "Scores from elsewhere", **origin},
     }
 
 
-def _calibration_size(n_calibration: Any, independent: bool) -> float:
+def calibration_size(n_calibration: Any, independent: bool) -> float | None:
     if independent:
         if n_calibration not in (None, math.inf):
             raise ValueError(
-                "P-values that share a calibration set are not independent. "
+                "Rows that share a calibration set are not independent. "
                 "Give n_calibration or independent=True, not both."
             )
         return math.inf
-    if (
-        isinstance(n_calibration, bool)
-        or not isinstance(n_calibration, Real)
-        or not float(n_calibration) >= 1
-    ):
+    if n_calibration is None:
+        return None
+    is_number = isinstance(n_calibration, Real) and not isinstance(n_calibration, bool)
+    if not is_number or not n_calibration >= 1:
         raise ValueError(
-            f"n_calibration must be the number of calibration rows, 1 or more; got "
-            f"{n_calibration!r}. If the p-values share no calibration set, pass independent=True."
+            f"n_calibration must be the number of calibration rows, 1 or more; got {n_calibration!r}."
         )
-    size = float(n_calibration)
-    return int(size) if size.is_integer() else size
+    return int(n_calibration) if float(n_calibration).is_integer() else float(n_calibration)
 
 
 def _grid_ranks(p: Array, n: float) -> Array | None:
@@ -97,32 +122,33 @@ def _hides_ties(ranks: Array, n: float) -> bool:
 
 
 def p_value_fields(
-    p: ArrayLike,
-    n_calibration: float | None,
-    independent: bool,
-    alpha: float,
-    X: Any,
-    random_state: RandomState,
+    p: ArrayLike, n: float | None, alpha: float, random_state: RandomState
 ) -> dict[str, Any]:
-    given = as_vector(p, "p")
+    given, seed = as_vector(p, "p"), as_seed(random_state)
     require_probabilities(given, "p")
-    n, seed = _calibration_size(n_calibration, independent), as_seed(random_state)
-    origin = {"Data hash": digest(given)}
-    found: dict[str, Any] = {"p_values": given, "covered": exceeds(given, alpha), "smooth": True}
-    if (ranks := _grid_ranks(given, n)) is not None:
-        origin["Seed"] = str(seed)
-        u = smoothing_draws(stream(seed, "smoothing"), len(given))
-        found = {"p_values": (ranks - 1 + u) / (n + 1), "covered": exceeds(ranks / (n + 1), alpha)}
+    origin = {"Method": "P-values from elsewhere", "Data hash": digest(given)}
+    if n is None or (ranks := _grid_ranks(given, n)) is None:
+        smooth = None if n is None else True
+        return {
+            "p_values": given,
+            "covered": exceeds(given, alpha),
+            "smooth": smooth,
+            "provenance": origin,
+        }
+    u = smoothing_draws(stream(seed, "smoothing"), len(given))
+    smoothed: Array | None = (ranks - 1 + u) / (n + 1)
+    text = "The p-values were unsmoothed, so each was spread uniformly over its step of the grid."
+    if _hides_ties(ranks, n):
+        smoothed = None
         text = (
-            "The p-values were unsmoothed, so each was spread uniformly over its step of the grid."
+            "The p-values are unsmoothed and come from tied scores, so they are not meant to be "
+            "uniform, and only their coverage is tested. For the other tests, give smoothed "
+            "p-values or the scores."
         )
-        if _hides_ties(ranks, n):
-            found["p_values"] = None
-            text = (
-                "The p-values are unsmoothed and come from tied scores, so they are not meant to "
-                "be uniform, and only their coverage is tested. For the other tests, give "
-                "smoothed p-values or the scores."
-            )
-        found["remarks"] = (Remark(text),)
-    common = _common_fields("P-values from elsewhere", alpha, X, len(given), **origin)
-    return {**common, **found, "n_calibration": n}
+    return {
+        "p_values": smoothed,
+        "covered": exceeds(ranks / (n + 1), alpha),
+        "smooth": False,
+        "remarks": (Remark(text),),
+        "provenance": {**origin, "Seed": str(seed)},
+    }

@@ -6,12 +6,16 @@ from dataclasses import dataclass, field, fields
 from html import escape
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from cpstat.arrays.inputs import Array, RandomState
+from cpstat.arrays.urn import Urns
+from cpstat.evidence.categories import Categories
 from cpstat.evidence.components import Components
 from cpstat.evidence.left_out import StabilityRecord
+from cpstat.evidence.reference import Reference
 from cpstat.results.frozen import ArrayResult, Result, plain
 from cpstat.results.guarantee import Guarantee
 from cpstat.results.text import percent
@@ -29,6 +33,8 @@ class Remark(Result):
     cause: str | None = None
     advice: str = ""
     spoils: bool = False
+    # The first test rows that it concerns, counted from 1.
+    rows: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -38,23 +44,29 @@ class Evidence(ArrayResult):
     ``p_values`` are the smoothed p-values of the true outcomes. ``covered`` and ``sizes``
     describe the sets or intervals that a user gets, which are smoothed only if ``smooth``.
     ``n_calibration`` is the number of calibration rows that the p-values share; it is infinite
-    if they share none. ``exact`` says whether the checks' null law is exact for this predictor.
+    if they share none, and None if unknown. ``exact`` says whether the checks' null law is exact
+    for this predictor. Only weighted predictors have an ``effective_sample_size``. Advice shows
+    code in ``language``.
     """
 
     alpha: float
     covered: Array
     p_values: Array | None
-    n_calibration: float
+    n_calibration: float | None
     guarantee: Guarantee
     sizes: Array | None = None
     task: Literal["classification", "regression"] | None = None
-    smooth: bool = False
+    smooth: bool | None = None
     exact: bool = True
     X: Any = None
     y: Array | None = None
     prediction: Array | None = None
     components: Components | None = None
     stability: StabilityRecord | None = None
+    categories: Categories | None = None
+    reference: Reference | None = None
+    effective_sample_size: float | None = None
+    language: Literal["python", "r", "cli"] = "python"
     remarks: tuple[Remark, ...] = ()
     provenance: Mapping[str, Any] = field(default_factory=dict)
 
@@ -66,15 +78,19 @@ class Evidence(ArrayResult):
         *,
         alpha: float = 0.1,
         X: Any = None,
+        X_calibration: Any = None,
         random_state: RandomState = None,
     ) -> "Evidence":
         """Audit any split conformal predictor from its nonconformity scores.
 
         ``test`` holds each test row's score at its true outcome. Larger scores are stranger.
+        ``X``, the test rows' columns, lets the audit look for weak subgroups; with
+        ``X_calibration`` it also looks for columns that have shifted.
         """
-        from cpstat.evidence.external import score_fields
+        from cpstat.evidence.external import completed, score_fields
 
-        return cls(**score_fields(calibration, test, alpha, X, random_state))
+        fields = score_fields(calibration, test, alpha, random_state)
+        return cls(**completed(fields, alpha, fields["n_calibration"], X, X_calibration))
 
     @classmethod
     def from_p_values(
@@ -85,16 +101,80 @@ class Evidence(ArrayResult):
         independent: bool = False,
         alpha: float = 0.1,
         X: Any = None,
+        X_calibration: Any = None,
         random_state: RandomState = None,
     ) -> "Evidence":
         """Audit the p-values that a predictor gave to the true outcomes.
 
         Give the number of calibration rows that they share, or ``independent=True`` if they
-        share none, as in online prediction. Unsmoothed p-values are recognised and smoothed.
+        share none, as in online prediction. With neither, only coverage can be tested, and
+        weakly. Unsmoothed p-values are recognised and smoothed.
         """
-        from cpstat.evidence.external import p_value_fields
+        from cpstat.evidence.external import calibration_size, completed, p_value_fields
 
-        return cls(**p_value_fields(p, n_calibration, independent, alpha, X, random_state))
+        n = calibration_size(n_calibration, independent)
+        return cls(
+            **completed(p_value_fields(p, n, alpha, random_state), alpha, n, X, X_calibration)
+        )
+
+    @classmethod
+    def from_intervals(
+        cls,
+        y: ArrayLike,
+        lower: ArrayLike,
+        upper: ArrayLike,
+        *,
+        alpha: float,
+        n_calibration: float | None = None,
+        independent: bool = False,
+        prediction: ArrayLike | None = None,
+        X: Any = None,
+        X_calibration: Any = None,
+    ) -> "Evidence":
+        """Audit closed intervals that were made for the level ``alpha``. Bounds may be infinite."""
+        from cpstat.evidence.external import calibration_size, completed
+        from cpstat.evidence.regions import interval_fields
+
+        n = calibration_size(n_calibration, independent)
+        return cls(
+            **completed(interval_fields(y, lower, upper, prediction), alpha, n, X, X_calibration)
+        )
+
+    @classmethod
+    def from_sets(
+        cls,
+        y: ArrayLike,
+        sets: Any,
+        *,
+        alpha: float,
+        classes: ArrayLike | None = None,
+        n_calibration: float | None = None,
+        independent: bool = False,
+        prediction: ArrayLike | None = None,
+        X: Any = None,
+        X_calibration: Any = None,
+    ) -> "Evidence":
+        """Audit sets that were made for the level ``alpha``.
+
+        ``sets`` is a list with each row's labels, or a boolean matrix with a column for each of
+        ``classes``. A data frame's column names serve as its classes.
+        """
+        from cpstat.evidence.external import calibration_size, completed
+        from cpstat.evidence.regions import set_fields
+
+        n = calibration_size(n_calibration, independent)
+        return cls(
+            **completed(set_fields(y, sets, classes, prediction), alpha, n, X, X_calibration)
+        )
+
+    @property
+    def urns(self) -> Urns | None:
+        """The calibration and test rows of each category; None if the calibration size is unknown."""
+        if self.categories is None:
+            return None if self.n_calibration is None else ((self.n_calibration, len(self)),)
+        sizes = self.categories.n_calibration.tolist()
+        tested = np.bincount(self.categories.codes, minlength=len(sizes)).tolist()
+        return tuple((n, m) for n, m in zip(sizes, tested, strict=True) if m)
 
     @property
     def coverage(self) -> float:
@@ -102,8 +182,9 @@ class Evidence(ArrayResult):
         return float(self.covered.mean())
 
     def to_dict(self) -> dict[str, Any]:
-        """Every field but ``X``, as plain data."""
-        return {f.name: plain(getattr(self, f.name)) for f in fields(self) if f.name != "X"}
+        """Every field but ``X`` and ``reference``, as plain data."""
+        names = [f.name for f in fields(self) if f.name not in ("X", "reference")]
+        return {name: plain(getattr(self, name)) for name in names}
 
     def to_frame(self) -> pd.DataFrame:
         """A row per test row."""
@@ -121,7 +202,9 @@ class Evidence(ArrayResult):
 
     def _heading(self) -> str:
         n = self.n_calibration
-        source = "independent rows" if math.isinf(n) else f"{n:,.0f} calibration rows"
+        source = "calibration size unknown"
+        if n is not None:
+            source = "independent rows" if math.isinf(n) else f"{n:,.0f} calibration rows"
         return (
             f"Evidence at alpha={self.alpha:g}: {percent(self.coverage)} of {len(self):,} test "
             f"rows covered ({source})."

@@ -17,7 +17,7 @@ class CrossCP(EnsemblePredictor):
 
     Parameters
     ----------
-    estimator, nonconformity, random_state
+    estimator, nonconformity, mondrian, mondrian_bins, weights, random_state
         As for ``InductiveCP``.
     n_folds
         The number of shuffled folds.
@@ -45,6 +45,9 @@ class CrossCP(EnsemblePredictor):
         ties: str = "shared",
         splitter: Any = None,
         nonconformity: Nonconformity = "auto",
+        mondrian: Any = None,
+        mondrian_bins: Any = 5,
+        weights: Any = None,
         n_jobs: int | None = None,
         random_state: RandomState = None,
     ) -> None:
@@ -53,6 +56,9 @@ class CrossCP(EnsemblePredictor):
         self.ties = ties
         self.splitter = splitter
         self.nonconformity = nonconformity
+        self.mondrian = mondrian
+        self.mondrian_bins = mondrian_bins
+        self.weights = weights
         self.n_jobs = n_jobs
         self.random_state = random_state
 
@@ -75,6 +81,9 @@ class BootstrapCP(EnsemblePredictor):
         ties: str = "shared",
         splitter: Any = None,
         nonconformity: Nonconformity = "auto",
+        mondrian: Any = None,
+        mondrian_bins: Any = 5,
+        weights: Any = None,
         n_jobs: int | None = None,
         random_state: RandomState = None,
     ) -> None:
@@ -83,6 +92,9 @@ class BootstrapCP(EnsemblePredictor):
         self.ties = ties
         self.splitter = splitter
         self.nonconformity = nonconformity
+        self.mondrian = mondrian
+        self.mondrian_bins = mondrian_bins
+        self.weights = weights
         self.n_jobs = n_jobs
         self.random_state = random_state
 
@@ -104,7 +116,7 @@ class AggregatedCP(EnsemblePredictor):
         covers at least 1 - 2 alpha. A randomised rule draws only when smoothing.
     calibration_size
         The share or number of rows that calibrate each subsample.
-    estimator, ties, splitter, nonconformity, n_jobs, random_state
+    estimator, ties, splitter, nonconformity, mondrian, mondrian_bins, weights, n_jobs, random_state
         As for ``CrossCP``.
     """
 
@@ -120,6 +132,9 @@ class AggregatedCP(EnsemblePredictor):
         calibration_size: float = 0.25,
         splitter: Any = None,
         nonconformity: Nonconformity = "auto",
+        mondrian: Any = None,
+        mondrian_bins: Any = 5,
+        weights: Any = None,
         n_jobs: int | None = None,
         random_state: RandomState = None,
     ) -> None:
@@ -132,6 +147,9 @@ class AggregatedCP(EnsemblePredictor):
         self.calibration_size = calibration_size
         self.splitter = splitter
         self.nonconformity = nonconformity
+        self.mondrian = mondrian
+        self.mondrian_bins = mondrian_bins
+        self.weights = weights
         self.n_jobs = n_jobs
         self.random_state = random_state
 

@@ -14,9 +14,10 @@ from sklearn.utils.validation import check_is_fitted
 from cpstat.arrays.bags import drawn_unevenly, out_of_bag_chance
 from cpstat.arrays.inputs import Array, stream
 from cpstat.evidence import Remark
+from cpstat.evidence.rows import as_features, distinct_labels, take
 from cpstat.forests import scikit
 from cpstat.forests.view import ForestView, require_forest, unwrap
-from cpstat.predictors.data import Data, as_features, distinct_labels, match_columns, take
+from cpstat.predictors.data import Data, match_columns
 from cpstat.predictors.models import (
     fit_model,
     predictions,

@@ -1,6 +1,7 @@
 """What all predictors share: their verbs, the checks on input, and the making of Evidence."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,17 +15,18 @@ from cpstat.arrays.p_values import smoothing_draws
 from cpstat.arrays.ranks import conformal_rank, exact_alpha, exceeds, warn_too_few_rows
 from cpstat.evidence import Evidence, Remark
 from cpstat.evidence.external import digest
-from cpstat.predictors.data import (
-    Data,
+from cpstat.evidence.overlap import SeenRows
+from cpstat.evidence.reference import MOST_ROWS, Reference
+from cpstat.evidence.rows import (
     as_features,
     as_target,
     distinct_labels,
     label_codes,
-    match_columns,
+    row_hashes,
     take,
 )
+from cpstat.predictors.data import Data, match_columns
 from cpstat.predictors.description import describe
-from cpstat.predictors.fingerprints import SeenRows, row_hashes
 from cpstat.predictors.models import classifies, is_estimator
 from cpstat.predictors.splits import Units
 from cpstat.results import Guarantee, Intervals, Sets
@@ -124,7 +126,7 @@ class ConformalPredictor(BaseEstimator):
         seen = self._by_block(
             test.X, lambda rows, out: self._observe(out, outcome[rows], alpha, u[rows], smooth)
         )
-        return Evidence(
+        evidence = Evidence(
             alpha=alpha,
             n_calibration=self.n_calibration_,
             guarantee=self._guarantee(alpha, smooth),
@@ -133,6 +135,7 @@ class ConformalPredictor(BaseEstimator):
             exact=self._exact,
             X=test.X,
             y=test.y,
+            reference=self._reference,
             remarks=(*self._remarks(seen, alpha), *self._remarks_on_rows(test, hashes, outcome)),
             provenance={
                 "Method": describe(self),
@@ -144,8 +147,9 @@ class ConformalPredictor(BaseEstimator):
             covered=seen["covered"],
             sizes=seen["sizes"],
             prediction=seen["prediction"],
-            **self._additions(seen, test, alpha, u if smooth else np.ones_like(u)),
         )
+        additions = self._additions(seen, test, alpha, u if smooth else np.ones_like(u))
+        return replace(evidence, **additions)
 
     # What a method defines
 
@@ -182,7 +186,7 @@ class ConformalPredictor(BaseEstimator):
     def _additions(
         self, seen: dict[str, Array], test: Data, alpha: float, u: Array
     ) -> dict[str, Any]:
-        """More fields of the Evidence, from what ``_observe`` saw."""
+        """Fields of the Evidence to add or replace, from what ``_observe`` saw."""
         return {}
 
     # The shared machinery
@@ -213,7 +217,10 @@ class ConformalPredictor(BaseEstimator):
         if self._classify:
             self.classes_ = distinct_labels(data.y) if classes is None else classes
         learn(data)
-        self._seen = SeenRows.of(data)
+        rng = stream(self.seed_, "reference")
+        sample = data[rng.permutation(Units(data, rng).delegates)[:MOST_ROWS]]
+        self._reference = Reference.of(sample.X, sample.y, self._classify)
+        self._seen = SeenRows.of(row_hashes(data.X, data.y), data.groups)
 
     def _seed_source(self) -> RandomState:
         return self.random_state

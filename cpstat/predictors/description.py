@@ -1,10 +1,13 @@
 """Name a predictor and its model for a report."""
 
+from dataclasses import fields
 from inspect import signature
 from typing import Any
 
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
+
+from cpstat.predictors.choices import AdaptiveSets, Quantiles, Residual
 
 
 def _same(value: Any, default: Any) -> bool:
@@ -25,6 +28,10 @@ def describe(value: Any) -> str:
             # The number of workers changes no result.
             if name in defaults and name != "n_jobs" and not _same(item, defaults[name].default)
         ]
+        return f"{type(value).__name__}({', '.join(arguments)})"
+    if isinstance(value, Residual | Quantiles | AdaptiveSets):
+        changed = [f for f in fields(value) if not _same(getattr(value, f.name), f.default)]
+        arguments = [f"{f.name}={describe(getattr(value, f.name))}" for f in changed]
         return f"{type(value).__name__}({', '.join(arguments)})"
     if value is None or isinstance(value, str | int | float):
         return repr(value)

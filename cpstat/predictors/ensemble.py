@@ -1,5 +1,6 @@
 """The one implementation behind the cross, bootstrap and aggregated predictors."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,22 +10,24 @@ from cpstat.arrays.inputs import Array, RandomState, require_choice, stream
 from cpstat.arrays.merging import RULES, apply_rule, ruger_order
 from cpstat.arrays.p_values import inductive_p_values, pooled_p_values, reranked_p_values
 from cpstat.arrays.ranks import exact_alpha, exceeds
-from cpstat.arrays.urn import effective_calibration_size
 from cpstat.evidence import Components, Remark
-from cpstat.predictors.data import Data, take
-from cpstat.predictors.regions import mean_size
-from cpstat.predictors.scored import ScoredPredictor
+from cpstat.evidence.rows import take
+from cpstat.predictors.component import Outputs
+from cpstat.predictors.data import Data
+from cpstat.predictors.distributions import DistributionPredictor
+from cpstat.predictors.regions import mean_set_size, mean_width
 from cpstat.predictors.splits import Split, Units
 from cpstat.results import Guarantee
 from cpstat.results.guarantee import HULL
 from cpstat.warning import warn
 
 POOLED = "pooled"
+FIXED_EDGES = "The bins count as fixed, though their edges are quantiles of these rows' X."
 # Enough test rows to price the miscalibration, without doubling the cost of evaluate.
 _PRICED_ROWS = 2_000
 
 
-class EnsemblePredictor(ScoredPredictor):
+class EnsemblePredictor(DistributionPredictor):
     """A subclass says how to split the rows, and whether counts are pooled or p-values merged.
 
     The draws of a row are one for itself, one for a randomised rule, and one per component.
@@ -43,17 +46,27 @@ class EnsemblePredictor(ScoredPredictor):
 
     def _fit(self, data: Data) -> None:
         require_choice(self.ties, "ties", ["shared", "independent"])
-        units = Units(data, stream(self.seed_, "splits"))
+        units, recipe = Units(data, stream(self.seed_, "splits")), self._recipe(data)
         self._merge, order = self._rule()
+        partition = recipe.partition
+        if self._merge == POOLED and (
+            recipe.weights is not None or (partition and partition.by_prediction)
+        ):
+            # Counts in different units, or from different bins, cannot be added up.
+            self._merge = "mean"
+        if partition and not partition.by_prediction:
+            recipe = replace(recipe, partition=partition.fitted(data.X, slice(None), None))
+        self._chose_edges = bool(
+            partition and not partition.by_prediction and partition.chooses_edges(data.X)
+        )
         own = self.splitter is not None
         splits = units.from_splitter(self.splitter, data) if own else self._splits(units)
         self._order, self._ties = ruger_order(order, len(splits)), self.ties
         self._draws_per_row = 2 + (len(splits) if self.ties == "independent" else 0)
         # In a random order any p-values are exchangeable, as some rules require.
         self._merge_order = stream(self.seed_, "merge order").permutation(len(splits))
-        self._fit_components(data, splits, self.n_jobs)
-        self._own_weight = float(self._sizes.sum() / len(units))
-        self.n_calibration_ = round(effective_calibration_size([s.calibration for s in splits]))
+        self._own_weight = sum(len(split.calibration) for split in splits) / len(units)
+        self._fit_components(recipe, splits, self.n_jobs)
 
     @property
     def estimators_(self) -> list[Any]:
@@ -66,45 +79,54 @@ class EnsemblePredictor(ScoredPredictor):
         test = Data.of(self._new_rows(X), y, None, self._classify)
         outcome, u = self._outcome(test.y), self._draws(test.X, smooth, random_state)
 
-        def job(rows: slice, outputs: Array) -> dict[str, Array]:
-            return {"p": self._ranks(*self._counts(outputs, outcome[rows]), u[rows])[:, 0]}
+        def job(rows: slice, outputs: Outputs) -> dict[str, Array]:
+            above, tied, n = self._counts(outputs, outcome[rows], self._tails[0])
+            return {"p": self._ranks(above, tied, n, u[rows])[:, 0]}
 
         return self._by_block(test.X, job)["p"]
 
-    def _ranks(self, above: Array, tied: Array, u: Array) -> Array:
-        return inductive_p_values(above, tied, self._sizes, self._component_draws(u))
+    def _ranks(self, above: Array, tied: Array, n: Array, u: Array) -> Array:
+        return inductive_p_values(above, tied, n, self._component_draws(u))
 
     def _component_draws(self, u: Array) -> Array:
         return u[:, None, 2:] if self._ties == "independent" else u[:, None, :1]
 
-    def _combine(self, above: Array, tied: Array, u: Array) -> Array:
+    def _combine(self, above: Array, tied: Array, n: Array, u: Array) -> Array:
         if self._merge == POOLED:
-            draws, total = self._component_draws(u), self._sizes.sum()
+            draws, total = self._component_draws(u), n.sum(axis=-1)
             return pooled_p_values(above, tied, total, self._own_weight, draws, u[:, :1])
-        p = self._ranks(above, tied, u).take(self._merge_order, axis=-1)
+        p = self._ranks(above, tied, n, u).take(self._merge_order, axis=-1)
         return apply_rule(p, self._merge, self._order, u[:, 1:2])
 
     def _guarantee(self, alpha: float, smooth: bool) -> Guarantee:
-        K, level = len(self.components_), exact_alpha(alpha)
+        K = len(self.components_)
         conditions = ["The splits do not depend on the values of X or y."]
-        if not self._classify:
-            conditions.append(HULL)
+        conditions += [HULL] * (not self._classify) + [FIXED_EDGES] * self._chose_edges
         if self._merge == POOLED:
             # The pooled p-value is a weighted mean of K p-values, less a slack; see the docs.
-            total, own = self._sizes.sum(), self._own_weight
-            slack = K if smooth and self._ties == "independent" else K - own
+            totals, own = self._sizes.sum(axis=0), self._own_weight
+            total = totals[totals > 0].min()
+            slack = len(self._tails) * (K if smooth and self._ties == "independent" else K - own)
             coverage = 1 - min(K, 2) * (alpha * (total + own) + slack) / (total + K)
         elif (factor := RULES[self._merge].factor) is not None:
-            coverage = float(1 - factor(K) * level)
+            coverage = float(1 - factor(K) * exact_alpha(alpha))
         else:
             reason = f"The rule {self._merge!r} assumes independent p-values, which these are not."
             return Guarantee(0.0, "none", (reason,))
-        return Guarantee(max(0.0, coverage), "finite-sample", self._conditions(*conditions))
+        return self._promise(max(0.0, coverage), *conditions)
 
-    def _warn_if_trivial(self, alpha: float) -> None:
-        none = np.zeros((1, 1, len(self.components_)))
-        least = self._combine(none, none, np.ones((1, self._draws_per_row)))
-        if exceeds(least, alpha).all():
+    def _least_p_values(self) -> Array:
+        """For each category, the p-value of a score above all others."""
+        count = len(self.components_[0].calibration.rankings) - 1
+        # Components that bin their own predictions may not all have the same number of bins.
+        n = np.array([np.resize(c.calibration.sizes[:-1], count) for c in self.components_]).T[None]
+        return self._combine(0 * n, 0 * n, n, np.ones((1, self._draws_per_row)))[0]
+
+    def _trivial_categories(self, alpha: float) -> Array:
+        return exceeds(self._least_p_values(), alpha)
+
+    def _warn_if_all_trivial(self, alpha: float) -> None:
+        if exceeds(least := self._least_p_values(), alpha).all():
             warn(
                 f"alpha={alpha:g} is below {least.item():.3g}, the least p-value that these "
                 "calibration sets can give, so bounds are infinite and sets hold every label. "
@@ -112,15 +134,15 @@ class EnsemblePredictor(ScoredPredictor):
             )
 
     def _observe(
-        self, outputs: Array, outcome: Array, alpha: float, u: Array, smooth: bool
+        self, outputs: Outputs, outcome: Array, alpha: float, u: Array, smooth: bool
     ) -> dict[str, Array]:
-        above, tied = self._counts(outputs, outcome)
+        above, tied, n = self._counts(outputs, outcome, self._tails[0])
         return {
             **super()._observe(outputs, outcome, alpha, u, smooth),
-            "ranks": self._ranks(above, tied, u)[:, 0],
-            "above": above[:, 0].astype(np.int32),
-            "tied": tied[:, 0].astype(np.int32),
-            "unsmoothed": self._combine(above, tied, np.ones_like(u))[:, 0],
+            "ranks": self._ranks(above, tied, n, u)[:, 0],
+            "starts": (above / (n + 1))[:, 0],
+            "widths": ((tied + 1) / (n + 1))[:, 0],
+            "unsmoothed": self._p_values(outputs, outcome, np.ones_like(u))[:, 0],
         }
 
     def _remarks(self, seen: dict[str, Array], alpha: float) -> list[Remark]:
@@ -128,11 +150,15 @@ class EnsemblePredictor(ScoredPredictor):
             "The components calibrate on different rows, so the tests use an effective "
             f"calibration size, {self.n_calibration_:,}, and their null is approximate."
         )
-        return [Remark(text)]
+        return [Remark(text), *super()._remarks(seen, alpha)]
 
     def _additions(
         self, seen: dict[str, Array], test: Data, alpha: float, u: Array
     ) -> dict[str, Any]:
+        fields = super()._additions(seen, test, alpha, u)
+        if self._weights is not None:
+            # The checks on components assume ranks among equal rows.
+            return fields
         sample = slice(None, None, 1 + (len(test) - 1) // min(_PRICED_ROWS, self._block_rows))
         outputs, u = self._outputs(take(test.X, sample)), u[sample]
         reference = np.sort(-seen["unsmoothed"])
@@ -141,21 +167,27 @@ class EnsemblePredictor(ScoredPredictor):
             merged = self._p_values(outputs[rows], outcome, np.ones_like(u[rows]))
             return reranked_p_values(reference, merged, u[rows, :1])
 
+        if self._classify:
+            mended = mean_set_size(recalibrated, len(outputs), alpha)
+        else:
+            mended = mean_width(recalibrated, self._centres(outputs), alpha, self._measure.limits)
+        # A row is ranked only within its category, among a share of each calibration set.
+        categories = len(self._partition.names) if self._partition else 1
         components = Components(
             ranks=seen["ranks"],
-            above=seen["above"],
-            tied=seen["tied"],
-            overlap=self._overlap(),
+            starts=seen["starts"],
+            widths=seen["widths"],
+            overlap=self._overlap() / categories,
             ties=self._ties,
             merge=self._merge,
             order=self._order,
             mean_size=float(seen["sizes"][sample].mean()),
-            recalibrated_size=mean_size(recalibrated, outputs, alpha, self._classify),
+            recalibrated_size=mended,
         )
-        return {"components": components}
+        return fields | {"components": components}
 
     def _overlap(self) -> Array:
-        rows = np.concatenate([component.rows for component in self.components_])
-        owners = np.repeat(np.arange(len(self.components_)), self._sizes)
-        member = sparse.csr_array((np.ones(len(rows), dtype=int), (owners, rows)))
+        rows = [component.rows for component in self.components_]
+        owners = np.repeat(np.arange(len(rows)), list(map(len, rows)))
+        member = sparse.csr_array((np.ones(len(owners), dtype=int), (owners, np.concatenate(rows))))
         return (member @ member.T).toarray()

@@ -8,10 +8,13 @@ import numpy as np
 from cpstat.arrays.inputs import Array, RandomState, require_choice, stream
 from cpstat.arrays.p_values import inductive_p_values
 from cpstat.arrays.ranks import conformal_rank
+from cpstat.evidence import Remark
 from cpstat.predictors.bagging import OutOfBag, grow_forest, training_columns
-from cpstat.predictors.data import Data, label_codes
-from cpstat.predictors.nonconformity import AbsoluteError, Nonconformity
-from cpstat.predictors.scored import Component, SinglePredictor
+from cpstat.predictors.component import Outputs
+from cpstat.predictors.data import Data
+from cpstat.predictors.measures import AbsoluteError
+from cpstat.predictors.nonconformity import Nonconformity
+from cpstat.predictors.single import SinglePredictor
 from cpstat.predictors.splits import Units
 from cpstat.predictors.stable import StablePredictor
 from cpstat.results import Guarantee
@@ -34,7 +37,7 @@ class ForestOOB(StablePredictor, SinglePredictor):
     rule
         ``"conformal"`` takes the ceil((n + 1)(1 - alpha))-th smallest error, and ``"zhang"`` the
         ceil(n (1 - alpha))-th.
-    nonconformity, random_state
+    nonconformity, mondrian, mondrian_bins, weights, random_state
         As for ``InductiveCP``.
 
     Attributes
@@ -52,11 +55,17 @@ class ForestOOB(StablePredictor, SinglePredictor):
         *,
         rule: str = "conformal",
         nonconformity: Nonconformity = "auto",
+        mondrian: Any = None,
+        mondrian_bins: Any = 5,
+        weights: Any = None,
         random_state: RandomState = None,
     ) -> None:
         self.estimator = estimator
         self.rule = rule
         self.nonconformity = nonconformity
+        self.mondrian = mondrian
+        self.mondrian_bins = mondrian_bins
+        self.weights = weights
         self.random_state = random_state
 
     def calibrate(self, X: Any, y: Any, groups: Any = None) -> Self:
@@ -64,36 +73,36 @@ class ForestOOB(StablePredictor, SinglePredictor):
         X = training_columns(self.estimator, X)
         return self._accept(X, y, groups, lambda data: self._fit(data, adopted=True))
 
-    @property
-    def estimator_(self) -> Any:
-        return self.components_[0].model
-
     def _fit(self, data: Data, adopted: bool = False) -> None:
         require_choice(self.rule, "rule", LIMITS)
-        self._rule, measure = self.rule, self._resolve_measure()
+        self._rule, recipe = self.rule, self._recipe(data)
+        if self.rule == "zhang" and (recipe.partition or recipe.weights is not None):
+            raise ValueError('rule="zhang" takes no categories or weights. Use rule="conformal".')
         units = Units(data, stream(self.seed_, "splits"))
         model = self.estimator if adopted else grow_forest(self.estimator, data, units, self.seed_)
         self._bags = bags = OutOfBag(model, data, units, adopted)
-        outputs = bags.outputs
-        if bags.view.classes is not None:
-            outputs = np.zeros((len(outputs), len(self.classes_)))
-            outputs[:, label_codes(bags.view.classes, self.classes_)] = bags.outputs
-        scores = measure.calibration_scores(outputs, self._outcome(data.y)[bags.rows])
-        self.components_ = [Component(bags.view.model, bags.rows, np.sort(scores))]
+        measure, output = recipe.measure.out_of_bag(bags, data[bags.rows], self.seed_)
+        partition = recipe.partition and recipe.partition.fitted(data.X, bags.rows, output)
+        component = recipe.from_output(bags.view.model, measure, partition, bags.rows, output)
+        self._keep_components([component], recipe)
+        scores = measure.calibration_scores(output, recipe.outcome[bags.rows], measure.tails[0])
         self._keep_errors(scores, bags.rows, data)
 
     def _has_absolute_errors(self) -> bool:
-        return type(self._measure) is AbsoluteError
+        plain = self._partition is None and self._weights is None
+        return plain and isinstance(self._measure, AbsoluteError)
 
     def _shift_scores(self, margin: float) -> None:
-        self.components_ = [replace(c, scores=c.scores + margin) for c in self.components_]
+        component = self.components_[0]
+        shifted = {"both": component.calibration.shifted(margin)}
+        self.components_ = [replace(component, calibrations=shifted)]
 
     def _nominal(self, alpha: float) -> float:
         n = len(self._errors)
         return super()._nominal(alpha) * (n / (n + 1) if self._rule == "zhang" else 1)
 
-    def _combine(self, above: Array, tied: Array, u: Array) -> Array:
-        conformal = super()._combine(above, tied, u)
+    def _combine(self, above: Array, tied: Array, n: Array, u: Array) -> Array:
+        conformal = super()._combine(above, tied, n, u)
         if self._rule == "conformal":
             return conformal
         # Zhang's rule does not count the new row. Beyond every error that gives 0, which has no
@@ -101,13 +110,20 @@ class ForestOOB(StablePredictor, SinglePredictor):
         p = inductive_p_values(above[..., 0] - 1, tied[..., 0], len(self._errors) - 1, u[:, :1])
         return np.where((p > 0) | (u[:, :1] == 1), p, conformal)
 
-    def _bounds(self, outputs: Array, alpha: float, u: Array) -> tuple[Array, Array]:
-        if self._rule == "zhang" and (u == 1).all():
-            assert isinstance(self._measure, AbsoluteError)
-            quantile = self.components_[0].scores[conformal_rank(len(self._errors) - 1, alpha) - 1]
-            if direct := self._measure.bounds(outputs[:, 0], quantile):
-                return direct
-        return super()._bounds(outputs, alpha, u)
+    def _threshold(self, outputs: Outputs, alpha: float, tail: str) -> Array:
+        if self._rule == "conformal":
+            return super()._threshold(outputs, alpha, tail)
+        scores = self.components_[0].calibrations[tail].rankings[0].scores
+        return scores[conformal_rank(len(scores) - 1, alpha) - 1]
+
+    def _remarks(self, seen: dict[str, Array], alpha: float) -> list[Remark]:
+        return [*super()._remarks(seen, alpha), *SinglePredictor._remarks(self, seen, alpha)]
+
+    def _additions(
+        self, seen: dict[str, Array], test: Data, alpha: float, u: Array
+    ) -> dict[str, Any]:
+        own = SinglePredictor._additions(self, seen, test, alpha, u)
+        return super()._additions(seen, test, alpha, u) | own
 
     def _warn_if_trivial(self, alpha: float) -> None:
         if self._rule == "conformal":
@@ -116,8 +132,9 @@ class ForestOOB(StablePredictor, SinglePredictor):
     def _own_guarantee(self, alpha: float) -> Guarantee:
         if not self._has_absolute_errors():
             reason = (
-                "The out-of-bag theorems are about absolute errors in regression. Coverage is "
-                "usually near the level or above it; for a proof, use InductiveCP."
+                "The out-of-bag theorems are about absolute errors in regression, with no "
+                "categories or weights. Coverage is usually near the level or above it; for a "
+                "proof, use InductiveCP."
             )
             return Guarantee(0.0, "none", (reason, *self._bags.conditions))
         level = super()._nominal(alpha)

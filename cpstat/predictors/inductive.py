@@ -9,12 +9,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from cpstat.arrays.inputs import Array, RandomState, stream
 from cpstat.arrays.ranks import exact_alpha
-from cpstat.predictors.data import Data, as_features, distinct_labels, label_codes, match_columns
+from cpstat.evidence.rows import as_features, distinct_labels, label_codes
+from cpstat.predictors.data import Data, match_columns
 from cpstat.predictors.nonconformity import Nonconformity
-from cpstat.predictors.scored import SinglePredictor, calibrated
+from cpstat.predictors.single import SinglePredictor
 from cpstat.predictors.splits import Units
 from cpstat.results import Guarantee
 from cpstat.results.guarantee import UNSEEN_BY_MODEL
+
+SPARE_SHARE = 0.3
 
 
 class InductiveCP(SinglePredictor):
@@ -31,12 +34,28 @@ class InductiveCP(SinglePredictor):
         error for a regressor; ``"auto"`` is the first of each. Or a function: of the matrix of
         class probabilities, giving a score per label; or of ``(y, prediction)``, giving a score
         per row that grows as y leaves the prediction.
+
+        For sets that adapt, ``"aps"``, ``"raps"`` or ``AdaptiveSets``. For intervals that adapt,
+        ``"normalised"``, ``"neighbours"``, ``"tree_spread"`` or ``Residual``, and ``"quantile"``
+        or ``Quantiles``. ``"signed"`` gives asymmetric intervals and predictive distributions;
+        ``"upper"`` and ``"lower"`` give one bound.
+    mondrian
+        Calibrate categories apart, so that each gets the guarantee: ``"class"``,
+        ``"prediction"``, a column of X, a list of columns, or a function of X.
+    mondrian_bins
+        The number of equally filled bins, or their edges, for a prediction or a numeric column
+        with over 20 values.
+    weights
+        For covariate shift: a function of X, or a column, that gives the density of new rows over
+        that of these rows. See ``estimate_weights``.
     random_state
         Seeds the split, the smoothing, and the estimator if its own seed is unset.
 
     Attributes
     ----------
     estimator_, calibration_scores_, n_calibration_, classes_, seed_
+    effective_sample_size_
+        With ``weights``, what the calibration rows are worth.
     """
 
     _exact = True
@@ -47,15 +66,24 @@ class InductiveCP(SinglePredictor):
         *,
         calibration_size: float = 0.25,
         nonconformity: Nonconformity = "auto",
+        mondrian: Any = None,
+        mondrian_bins: Any = 5,
+        weights: Any = None,
         random_state: RandomState = None,
     ) -> None:
         self.estimator = estimator
         self.calibration_size = calibration_size
         self.nonconformity = nonconformity
+        self.mondrian = mondrian
+        self.mondrian_bins = mondrian_bins
+        self.weights = weights
         self.random_state = random_state
 
     def calibrate(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Calibrate an estimator that is already fitted, on rows that it has never seen."""
+        """Calibrate an estimator that is already fitted, on rows that it has never seen.
+
+        If a difficulty, quantiles or the edges of bins must be learned, 30% of the rows go to that.
+        """
         try:
             check_is_fitted(self.estimator)
         except NotFittedError as error:
@@ -72,31 +100,30 @@ class InductiveCP(SinglePredictor):
         return np.ravel(self.estimator_.predict(X)) if self._classify else super().predict(X)
 
     @property
-    def estimator_(self) -> Any:
-        return self.components_[0].model
-
-    @property
     def calibration_scores_(self) -> Array:
-        return self.components_[0].scores.copy()
+        rankings = self.components_[0].calibration.rankings
+        return np.sort(np.concatenate([ranking.scores for ranking in rankings]))
 
     def _fit(self, data: Data) -> None:
-        units = Units(data, stream(self.seed_, "splits"))
-        self._fit_components(data, [units.holdout(self.calibration_size, "calibration_size")])
-        self.n_calibration_ = len(self.components_[0].rows)
+        split = Units(data, stream(self.seed_, "splits")).holdout(
+            self.calibration_size, "calibration_size"
+        )
+        self._fit_components(self._recipe(data), [split])
 
     def _calibrate(self, data: Data) -> None:
         # A copy, so that refitting the user's estimator later cannot outdate the scores.
         model = deepcopy(self.estimator)
         if self._classify:
             self.classes_ = _all_classes(np.asarray(model.classes_), self.classes_)
-        rows = np.sort(Units(data, stream(self.seed_, "splits")).delegates)
-        measure = self._resolve_measure()
-        self.components_ = [calibrated(model, measure, data, self._outcome(data.y), rows)]
-        self.n_calibration_ = len(rows)
+        recipe, units = self._recipe(data), Units(data, stream(self.seed_, "splits"))
+        split = units.split(np.zeros(len(units), dtype=int))
+        bins = recipe.partition and recipe.partition.chooses_edges(data.X)
+        if bins or recipe.measure.needs_spare_rows:
+            split = units.holdout(1 - SPARE_SHARE, "The share of rows that calibrate")
+        self._keep_components([recipe.calibrate(model, split, self.seed_, seen=False)], recipe)
 
     def _guarantee(self, alpha: float, smooth: bool) -> Guarantee:
-        coverage = float(1 - exact_alpha(alpha))
-        return Guarantee(coverage, "finite-sample", self._conditions(UNSEEN_BY_MODEL))
+        return self._promise(float(1 - exact_alpha(alpha)), UNSEEN_BY_MODEL)
 
 
 def _all_classes(fitted: Array, calibration: Array) -> Array:

@@ -11,8 +11,9 @@ from cpstat.arrays.inputs import Array, stream
 from cpstat.arrays.instability import BLOCK_CELLS
 from cpstat.arrays.intervals import absolute_error
 from cpstat.arrays.ridge import RidgeFit
+from cpstat.evidence.rows import take
 from cpstat.predictors.bagging import OutOfBag
-from cpstat.predictors.data import Data, take
+from cpstat.predictors.data import Data
 from cpstat.predictors.linear import dense, ridge_fit
 from cpstat.predictors.models import fit_model, predictions, require_finite
 from cpstat.predictors.splits import Split, Units

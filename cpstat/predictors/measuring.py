@@ -12,8 +12,8 @@ import numpy as np
 from cpstat.arrays import stability_bounds as bounds
 from cpstat.arrays.inputs import Array
 from cpstat.arrays.instability import BLOCK_CELLS, Measured, TreeNoise, forest_changes, measure
+from cpstat.evidence.rows import take
 from cpstat.predictors.bagging import OutOfBag
-from cpstat.predictors.data import take
 from cpstat.predictors.models import require_finite
 from cpstat.results import Stability, StabilityBound
 

@@ -8,7 +8,8 @@ from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.dummy import DummyClassifier
 
 from cpstat.arrays.inputs import Array
-from cpstat.predictors.data import Data, label_codes
+from cpstat.evidence.rows import label_codes
+from cpstat.predictors.data import Data
 
 
 def is_estimator(value: Any) -> bool:

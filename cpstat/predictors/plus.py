@@ -8,7 +8,8 @@ import numpy as np
 from cpstat.arrays.inputs import Array
 from cpstat.arrays.instability import BLOCK_CELLS
 from cpstat.arrays.plus import LeftOutErrors
-from cpstat.predictors.data import Data, take
+from cpstat.evidence.rows import take
+from cpstat.predictors.data import Data
 from cpstat.predictors.left_out import LeftOut
 from cpstat.predictors.measuring import Request, refit_stability
 from cpstat.predictors.models import classifies, predictions

@@ -9,6 +9,7 @@ from cpstat.arrays.inputs import Array, RandomState, stream
 from cpstat.arrays.p_values import reranked_p_values
 from cpstat.arrays.ranks import exact_alpha
 from cpstat.predictors.base import ConformalPredictor
+from cpstat.predictors.component import Outputs
 from cpstat.predictors.data import Data
 from cpstat.predictors.ensemble import EnsemblePredictor
 from cpstat.predictors.regions import search_bounds
@@ -65,6 +66,11 @@ class RecalibratedCP(ConformalPredictor):
                 "RecalibratedCP wraps a CrossCP, BootstrapCP or AggregatedCP; got "
                 f"{type(self.estimator).__name__}. Try RecalibratedCP(CrossCP(estimator))."
             )
+        if self.estimator.mondrian is not None or self.estimator.weights is not None:
+            raise ValueError(
+                "Recalibration treats all rows alike, which would undo mondrian and weights. "
+                "Use them without RecalibratedCP."
+            )
         if isinstance(self.estimator.splitter, list | tuple):
             raise ValueError(
                 "A list of splits names rows that RecalibratedCP may set aside. "
@@ -81,24 +87,27 @@ class RecalibratedCP(ConformalPredictor):
         inner._learn(data[np.sort(split.train)], inner._fit, getattr(self, "classes_", None))
         held_out = data[split.calibration]
         self.estimator_, self._block_rows = inner, inner._block_rows
-        self._reference = np.sort(-inner.p_values(held_out.X, held_out.y))
+        self._held_out_scores = np.sort(-inner.p_values(held_out.X, held_out.y))
         self.n_calibration_ = len(held_out)
 
-    def _outputs(self, X: Any) -> Array:
+    def _outputs(self, X: Any) -> Outputs:
         return self.estimator_._outputs(X)
 
-    def _point(self, outputs: Array) -> Array:
+    def _point(self, outputs: Outputs) -> Array:
         return self.estimator_._point(outputs)
 
-    def _p_values(self, outputs: Array, outcome: Array | None, u: Array) -> Array:
+    def _p_values(self, outputs: Outputs, outcome: Array | None, u: Array) -> Array:
         unsmoothed = np.broadcast_to(1.0, (len(outputs), self.estimator_._draws_per_row))
         merged = self.estimator_._p_values(outputs, outcome, unsmoothed)
-        return reranked_p_values(self._reference, merged, u)
+        return reranked_p_values(self._held_out_scores, merged, u)
 
-    def _bounds(self, outputs: Array, alpha: float, u: Array) -> tuple[Array, Array]:
-        return search_bounds(
-            lambda rows, y: self._p_values(outputs[rows], y, u[rows]), outputs, alpha
-        )
+    def _bounds(self, outputs: Outputs, alpha: float, u: Array) -> tuple[Array, Array]:
+        def p_values(rows: Array, y: Array | None) -> Array:
+            return self._p_values(outputs[rows], y, u[rows])
+
+        lower, upper = search_bounds(p_values, self.estimator_._centres(outputs), alpha)
+        limits = self.estimator_._measure.limits or (-np.inf, np.inf)
+        return lower.clip(*limits), upper.clip(*limits)
 
     def _guarantee(self, alpha: float, smooth: bool) -> Guarantee:
         conditions = [UNSEEN_BY_MODEL]

@@ -9,10 +9,10 @@ from cpstat.arrays.grid_search import grid_hull
 from cpstat.arrays.inputs import Array
 from cpstat.arrays.p_values import inductive_p_values
 from cpstat.arrays.ranks import exceeds
-from cpstat.predictors.data import Data, label_codes, stack
-from cpstat.predictors.fingerprints import row_hashes
+from cpstat.evidence.rows import label_codes, row_hashes
+from cpstat.predictors.data import Data, stack
+from cpstat.predictors.measures import Measure
 from cpstat.predictors.models import fit_model
-from cpstat.predictors.nonconformity import Measure
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Refitter:
             output = self.measure.output(
                 fit_model(self.estimator, data[fitted_on], self.seed), data[rows].X
             )
-            scores[rows] = self.measure.calibration_scores(output, outcome[rows])
+            scores[rows] = self.measure.calibration_scores(output, outcome[rows], "both")
         return int((scores[:-1] > scores[-1]).sum()), int((scores[:-1] == scores[-1]).sum())
 
     def label_counts(self, x: Any) -> list[tuple[int, int]]:

@@ -1,64 +1,69 @@
 """Predictors that rank a new score among the calibration scores of one or more components."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from sklearn.utils.parallel import Parallel, delayed
 
+from cpstat.arrays.calibration import effective_size
 from cpstat.arrays.inputs import Array, stream
-from cpstat.arrays.p_values import inductive_p_values, rank_counts
-from cpstat.arrays.ranks import conformal_rank
+from cpstat.arrays.p_values import inductive_p_values
+from cpstat.arrays.ranks import fewest_calibration_rows
+from cpstat.arrays.urn import effective_calibration_size
+from cpstat.evidence import Categories, Remark
 from cpstat.predictors.base import ConformalPredictor
+from cpstat.predictors.component import Component, Outputs, Recipe
 from cpstat.predictors.data import Data
-from cpstat.predictors.models import fit_model
-from cpstat.predictors.nonconformity import AbsoluteError, Measure, Nonconformity, resolve
+from cpstat.predictors.measures import ValueMeasure
+from cpstat.predictors.mondrian import Partition
+from cpstat.predictors.nonconformity import Nonconformity, resolve
 from cpstat.predictors.regions import search_bounds
 from cpstat.predictors.splits import Split
+from cpstat.predictors.weights import EstimatedWeights, row_weights
+from cpstat.results import Guarantee
+from cpstat.warning import warn
 
 # Numbers held at once for a block of rows.
 _BLOCK_CELLS = 2**21
-
-
-@dataclass(frozen=True, repr=False)
-class Component:
-    """A fitted model, the positions of the rows that calibrate it, and their sorted scores."""
-
-    model: Any
-    rows: Array
-    scores: Array
-
-
-def calibrated(model: Any, measure: Measure, data: Data, outcome: Array, rows: Array) -> Component:
-    scores = measure.calibration_scores(measure.output(model, data[rows].X), outcome[rows])
-    return Component(model, rows, np.sort(scores))
-
-
-def _fit_component(
-    estimator: Any, measure: Measure, data: Data, outcome: Array, split: Split, seed: int
-) -> Component:
-    model = fit_model(estimator, data[split.train], seed)
-    return calibrated(model, measure, data, outcome, split.calibration)
+UNSEEN = "not seen in fitting"
 
 
 class ScoredPredictor(ConformalPredictor):
-    """Outputs have the shape (rows, components, numbers). One component is the default."""
+    """Counts have the shape (rows, labels or 1, components). One component is the default."""
 
     nonconformity: Nonconformity
+    mondrian: Any
+    mondrian_bins: Any
+    weights: Any
     components_: list[Component]
 
-    def _resolve_measure(self) -> Measure:
-        self._measure = resolve(self.nonconformity, self.classes_ if self._classify else None)
-        return self._measure
+    def _recipe(self, data: Data) -> Recipe:
+        classes = self.classes_ if self._classify else None
+        self._measure = resolve(self.nonconformity, classes)
+        self._tails, self._weights = self._measure.tails, self.weights
+        self._partition = Partition.of(self.mondrian, self.mondrian_bins, classes)
+        weights = row_weights(self.weights, data.X)
+        return Recipe(data, self._outcome(data.y), weights, self._measure, self._partition)
 
-    def _fit_components(self, data: Data, splits: list[Split], n_jobs: int | None = None) -> None:
-        measure, outcome = self._resolve_measure(), self._outcome(data.y)
+    def _fit_components(
+        self, recipe: Recipe, splits: list[Split], n_jobs: int | None = None
+    ) -> None:
         # Drawn here, so that the number of workers changes nothing.
         seeds = stream(self.seed_, "models").integers(2**31 - 1, size=len(splits)).tolist()
-        self.components_ = Parallel(n_jobs=n_jobs)(
-            delayed(_fit_component)(self.estimator, measure, data, outcome, split, seed)
-            for split, seed in zip(splits, seeds, strict=True)
-        )
+        jobs = [
+            delayed(recipe.fit)(self.estimator, *pair) for pair in zip(splits, seeds, strict=True)
+        ]
+        self._keep_components(Parallel(n_jobs=n_jobs)(jobs), recipe)
+
+    def _keep_components(self, components: list[Component], recipe: Recipe) -> None:
+        self.components_, self._partition = components, components[0].partition
+        rows = [component.rows for component in components]
+        self.n_calibration_ = round(effective_calibration_size(rows))
+        if recipe.weights is not None:
+            weights = recipe.weights[np.concatenate(rows)]
+            self.effective_sample_size_ = (
+                self.n_calibration_ * effective_size(weights) / len(weights)
+            )
 
     @property
     def _block_rows(self) -> int:  # type: ignore[override]
@@ -67,47 +72,169 @@ class ScoredPredictor(ConformalPredictor):
 
     @property
     def _sizes(self) -> Array:
-        return np.array([len(component.scores) for component in self.components_])
+        """(components, categories): the calibration rows of each."""
+        return np.array([c.calibration.sizes[:-1] for c in self.components_])
 
-    def _outputs(self, X: Any) -> Array:
-        return np.stack([self._measure.output(c.model, X) for c in self.components_], axis=1)
+    @property
+    def _shares_categories(self) -> bool:
+        """Components that bin their own predictions can put one row in different categories."""
+        return bool(
+            self._partition and (len(self.components_) == 1 or not self._partition.by_prediction)
+        )
 
-    def _point(self, outputs: Array) -> Array:
-        mean = outputs.mean(axis=1)
-        return self.classes_[mean.argmax(axis=1)] if self._classify else mean[:, 0]
+    def _outputs(self, X: Any) -> Outputs:
+        values, categories = [c.measure.output(c.model, X) for c in self.components_], None
+        if self._partition and not self._partition.by_class:
+            pairs = list(zip(self.components_, values, strict=True))[
+                : 1 if self._shares_categories else None
+            ]
+            codes: Any = [c.partition and c.partition.codes(X, output) for c, output in pairs]
+            categories = np.broadcast_to(np.stack(codes, axis=1), (X.shape[0], len(values)))
+            if unseen := int((categories[:, 0] < 0).sum()):
+                warn(
+                    f"{unseen:,} of {X.shape[0]:,} rows are in a category that was not seen in "
+                    "fitting, so their bounds are infinite and their sets hold every label."
+                )
+        return Outputs(np.stack(values, axis=1), categories, row_weights(self._weights, X))
 
-    def _counts(self, outputs: Array, outcome: Array | None) -> tuple[Array, Array]:
-        """Scores above and tied, each of shape (rows, labels or 1, components).
+    def _point(self, outputs: Outputs) -> Array:
+        mean = outputs.values.mean(axis=1)
+        if self._classify:
+            return self.classes_[mean[:, : len(self.classes_)].argmax(axis=1)]
+        return mean[:, 0].clip(*(self._measure.limits or (-np.inf, np.inf)))
+
+    def _counts(self, outputs: Outputs, outcome: Array | None, tail: str) -> tuple[Array, ...]:
+        """The scores above and tied, and the size of the set that they are counted in.
 
         ``outcome`` may have a column per component, which the search for an interval needs.
         """
-        counts = []
+        counts, weights = [], None if outputs.weights is None else outputs.weights[:, None]
         for index, component in enumerate(self.components_):
             own = outcome[:, index] if outcome is not None and outcome.ndim == 2 else outcome
-            scores = self._measure.scores(outputs[:, index], own)
-            counts.append(rank_counts(component.scores, scores))
-        above, tied = zip(*counts, strict=True)
-        return np.stack(above, axis=-1), np.stack(tied, axis=-1)
+            scores = self._measure.scores(outputs.values[:, index], own, tail)
+            categories = None if outputs.categories is None else outputs.categories[:, [index]]
+            if self._partition and self._partition.by_class:
+                categories = np.arange(scores.shape[1])[None] if own is None else own[:, None]
+            counts.append(component.calibrations[tail].counts(scores, categories, weights))
+        return tuple(np.stack(part, axis=-1) for part in zip(*counts, strict=True))
 
-    def _combine(self, above: Array, tied: Array, u: Array) -> Array:
-        return inductive_p_values(above[..., 0], tied[..., 0], self._sizes[0], u[:, :1])
+    def _combine(self, above: Array, tied: Array, n: Array, u: Array) -> Array:
+        return inductive_p_values(above[..., 0], tied[..., 0], n[..., 0], u[:, :1])
 
-    def _p_values(self, outputs: Array, outcome: Array | None, u: Array) -> Array:
-        return self._combine(*self._counts(outputs, outcome), u)
+    def _p_values(self, outputs: Outputs, outcome: Any, u: Array) -> Array:
+        if len(self._tails) == 1:
+            return self._combine(*self._counts(outputs, outcome, self._tails[0]), u)
+        outcomes = np.hsplit(outcome, 2) if outcome.ndim == 2 else (outcome, outcome)
+        # With mirrored draws the two p-values sum to 1, so twice the smaller is exactly uniform.
+        draws = u, np.where(u == 1, 1, 1 - u)
+        each = [
+            self._combine(*self._counts(outputs, own, tail), own_u)
+            for tail, own, own_u in zip(self._tails, outcomes, draws, strict=True)
+        ]
+        return np.minimum(2 * np.minimum(*each), 1)
 
-    def _bounds(self, outputs: Array, alpha: float, u: Array) -> tuple[Array, Array]:
-        return search_bounds(
-            lambda rows, y: self._p_values(outputs[rows], y, u[rows]), outputs, alpha
+    def _centres(self, outputs: Outputs) -> Array:
+        assert isinstance(self._measure, ValueMeasure)
+        return np.hstack([self._measure.centres(outputs.values, tail) for tail in self._tails])
+
+    def _bounds(self, outputs: Outputs, alpha: float, u: Array) -> tuple[Array, Array]:
+        def p_values(rows: Array, y: Array | None) -> Array:
+            return self._p_values(outputs[rows], y, u[rows])
+
+        return search_bounds(p_values, self._centres(outputs), alpha)
+
+    def _interval(self, outputs: Outputs, alpha: float, u: Array) -> dict[str, Array]:
+        found = super()._interval(outputs, alpha, u)
+        endless = int((np.isinf(found["lower"]) & np.isinf(found["upper"])).sum())
+        if endless and outputs.weights is not None:
+            warn(
+                f"{endless:,} of {len(outputs):,} rows have infinite bounds, because each weighs too "
+                "much against the calibration rows. Add calibration rows like them."
+            )
+        return (
+            {name: v.clip(*self._measure.limits) for name, v in found.items()}
+            if self._measure.limits
+            else found
         )
 
+    def _warn_if_trivial(self, alpha: float) -> None:
+        alpha /= len(self._tails)
+        if self._partition is None:
+            return self._warn_if_all_trivial(alpha)
+        trivial = self._trivial_categories(alpha)
+        if names := [
+            name for name, few in zip(self._partition.names, trivial, strict=False) if few
+        ]:
+            warn(
+                f"Each category needs at least {fewest_calibration_rows(alpha):,} calibration rows "
+                f"at this alpha. {len(names):,} have too few ({'; '.join(names[:5])}), so they get "
+                "infinite bounds, or are never ruled out. Add rows, or use fewer categories."
+            )
 
-class SinglePredictor(ScoredPredictor):
-    """One component, whose unsmoothed interval needs no search."""
+    def _warn_if_all_trivial(self, alpha: float) -> None:
+        super()._warn_if_trivial(alpha)
 
-    def _bounds(self, outputs: Array, alpha: float, u: Array) -> tuple[Array, Array]:
-        assert isinstance(self._measure, AbsoluteError)
-        scores = self.components_[0].scores
-        k = conformal_rank(len(scores), alpha)
-        quantile = scores[k - 1] if k <= len(scores) else np.inf
-        direct = self._measure.bounds(outputs[:, 0], quantile) if (u == 1).all() else None
-        return direct or super()._bounds(outputs, alpha, u)
+    def _trivial_categories(self, alpha: float) -> Array:
+        return self._sizes[0] < fewest_calibration_rows(alpha)
+
+    def _promise(self, coverage: float, *more: str) -> Guarantee:
+        """A finite-sample guarantee, with what the categories and weights add to it or ask."""
+        conditions, kind = list(self._conditions(*more)), "finite-sample"
+        if self._shares_categories:
+            conditions.append("The bound also holds within each Mondrian category.")
+        if self._measure.limits:
+            conditions.append(f"y never leaves {list(self._measure.limits)}.")
+        if self._weights is not None:
+            conditions[0] = (
+                "Rows are independent, y depends on X in the same way in new rows, and the weights "
+                "are the true ratio of the densities of X."
+            )
+        if isinstance(self._weights, EstimatedWeights):
+            kind = "asymptotic"
+            conditions.append("The weights are estimates, from a classifier that must be right.")
+        return Guarantee(coverage, kind, tuple(conditions))  # type: ignore[arg-type]
+
+    def _observe(
+        self, outputs: Outputs, outcome: Array, alpha: float, u: Array, smooth: bool
+    ) -> dict[str, Array]:
+        seen = super()._observe(outputs, outcome, alpha, u, smooth)
+        if self._shares_categories:
+            seen["categories"] = outcome if outputs.categories is None else outputs.categories[:, 0]
+        return seen
+
+    def _remarks(self, seen: dict[str, Array], alpha: float) -> list[Remark]:
+        if self._weights is None:
+            return []
+        text = (
+            f"Under their weights, the {self.n_calibration_:,} calibration rows are worth "
+            f"{self.effective_sample_size_:,.0f} (the effective sample size)."
+        )
+        return [Remark(text)]
+
+    def _additions(
+        self, seen: dict[str, Array], test: Data, alpha: float, u: Array
+    ) -> dict[str, Any]:
+        if self._weights is not None:
+            rankings = [r for c in self.components_ for r in c.calibration.rankings]
+            worth = sum(ranking.effective_size_at(alpha) for ranking in rankings)
+            share = worth / sum(len(ranking.scores) for ranking in rankings)
+            return {
+                "n_calibration": max(1, round(share * self.n_calibration_)),
+                "effective_sample_size": self.effective_sample_size_,
+                "exact": False,
+                # The columns are meant to differ.
+                "reference": None,
+            }
+        fields: dict[str, Any] = {"exact": False} if len(self._tails) > 1 else {}
+        if self._partition and self._shares_categories:
+            names = (*self._partition.names, UNSEEN)
+            sizes = [self._category_size(code) for code in range(len(names))]
+            fields["categories"] = Categories(
+                seen["categories"] % len(names), names, np.array(sizes)
+            )
+        return fields
+
+    def _category_size(self, code: int) -> int:
+        rows = [c.rows[c.categories == code] for c in self.components_]
+        used = [part for part in rows if len(part)]
+        return round(effective_calibration_size(used)) if used else 0

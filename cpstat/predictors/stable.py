@@ -12,9 +12,10 @@ from cpstat.arrays.ranks import exact_alpha
 from cpstat.arrays.stability_bounds import coverage_ceiling, coverage_floor, tied_share
 from cpstat.evidence import Evidence, Remark, StabilityRecord
 from cpstat.evidence.external import digest
+from cpstat.evidence.rows import take
 from cpstat.predictors.bagging import OutOfBag
 from cpstat.predictors.base import ConformalPredictor
-from cpstat.predictors.data import Data, take
+from cpstat.predictors.data import Data
 from cpstat.predictors.measuring import Request, as_range, forest_stability, require_within
 from cpstat.results import Guarantee, Intervals, Stability, StabilityBound
 from cpstat.results.text import value_text
@@ -151,7 +152,7 @@ class StablePredictor(ConformalPredictor):
         if not self._has_absolute_errors():
             raise ValueError(
                 f"{name} is measured in the units of y, so it needs a regressor with the "
-                "absolute error as its nonconformity."
+                "absolute error as its nonconformity, and no categories or weights."
             )
 
     def _stability(self, X: Any, nu: float, y_range: Any) -> Stability:

@@ -15,9 +15,10 @@ from cpstat.arrays.p_values import inductive_p_values
 from cpstat.arrays.ranks import exact_alpha, exceeds
 from cpstat.arrays.ridge import largest_accepted
 from cpstat.evidence import Remark
+from cpstat.evidence.rows import row_hashes, take
+from cpstat.predictors.bands import BandError
 from cpstat.predictors.base import ConformalPredictor
-from cpstat.predictors.data import Data, take
-from cpstat.predictors.fingerprints import row_hashes
+from cpstat.predictors.data import Data
 from cpstat.predictors.linear import dense, ridge_fit
 from cpstat.predictors.models import fit_model, predictions
 from cpstat.predictors.nonconformity import Nonconformity, resolve
@@ -86,10 +87,17 @@ class TransductiveCP(ConformalPredictor):
         self._grid_size = as_count(self.grid_size, "grid_size", minimum=2)
         classes = self.classes_ if self._classify else None
         measure = resolve(self.nonconformity, classes)
+        if isinstance(measure, BandError):
+            raise ValueError(
+                "TransductiveCP takes the absolute error or a function as its nonconformity. "
+                "For intervals that adapt, use InductiveCP or CrossCP."
+            )
         train = data[np.sort(Units(data, stream(self.seed_, "splits")).delegates)]
         started = time.perf_counter()
         self.estimator_ = fit_model(self.estimator, train, self.seed_)
-        measure.calibration_scores(measure.output(self.estimator_, train.X), self._outcome(train.y))
+        measure.calibration_scores(
+            measure.output(self.estimator_, train.X), self._outcome(train.y), "both"
+        )
         self._fit_seconds = time.perf_counter() - started
         leave_one_out = self.scoring == "leave-one-out"
         self._refitter = Refitter(

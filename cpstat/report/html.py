@@ -14,6 +14,10 @@ def _image_address(chart: Chart) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(image([chart])).decode()
 
 
+def _is_table(value: Any) -> bool:
+    return isinstance(value, tuple) and bool(value) and isinstance(value[0], dict)
+
+
 def render(template: str, **values: Any) -> str:
     environment = Environment(
         loader=PackageLoader("cpstat.report"),
@@ -23,6 +27,7 @@ def render(template: str, **values: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters.update(percent=percent, p=p_text, value=value_text, image=_image_address)
+    environment.tests["table"] = _is_table
     return environment.get_template(template).render(**values)
 
 

@@ -10,7 +10,8 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from cpstat.arrays.agreement import calibration_floor, pair_mean, squared_differences
 from cpstat.arrays.inputs import RandomState, as_count, as_seed, stream
-from cpstat.predictors.data import Data, distinct_labels
+from cpstat.evidence.rows import distinct_labels
+from cpstat.predictors.data import Data
 from cpstat.predictors.ensemble import EnsemblePredictor
 from cpstat.predictors.models import classifies
 from cpstat.predictors.splits import Units

@@ -63,7 +63,9 @@ def test_the_three_parts_sum_to_the_expected_disagreement(independent):
     squares = np.mean(
         [(ranks[..., a] - ranks[..., b]) ** 2 for a, b in [(0, 1), (0, 2), (1, 2)]], (0, 2)
     )
-    parts = agreement.split_disagreement(above, tied, np.diag(sizes), independent)
+    parts = agreement.split_disagreement(
+        above / (sizes + 1), (tied + 1) / (sizes + 1), np.diag(sizes), independent
+    )
     assert abs(sum(parts.values()) - squares.mean()) < mean_margin(squares)
     assert (parts["tie-breaking"] > 0) == independent
 

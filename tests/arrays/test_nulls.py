@@ -48,12 +48,12 @@ def test_simulated_urn_matches_real_p_values(n, m):
 
 def test_variance_inflation_is_that_of_the_beta_binomial():
     ratio = stats.betabinom.var(50, 3, 8) / stats.binom.var(50, 3 / 11)
-    assert urn.variance_inflation(10, 50) == pytest.approx(ratio)
+    assert urn.variance_inflation(((10, 50),)) == pytest.approx(ratio)
 
 
 @pytest.mark.parametrize(("n", "m"), [(300, 300), (300, 20_000), (20_000, 300), (math.inf, 300)])
 def test_limit_laws_hold_their_level_from_where_they_are_used(n, m):
-    null, runs = uniformity.UniformityNull(n, m, 10), 1_000
+    null, runs = uniformity.UniformityNull(((n, m),), 10), 1_000
     assert not null.simulated
     rng, rejected = np.random.default_rng(1), np.zeros(3)
     for _ in range(runs):
@@ -70,7 +70,7 @@ def test_noise_area_is_the_mean_area_of_a_valid_predictor():
     rng = np.random.default_rng(2)
     samples = (np.sort(reference.urn_p_values(200, 300, rng)) for _ in range(800))
     areas = list(map(uniformity.miscalibration_area, samples))
-    assert abs(np.mean(areas) - uniformity.noise_area(200, 300)) < mean_margin(areas)
+    assert abs(np.mean(areas) - uniformity.noise_area(((200, 300),))) < mean_margin(areas)
 
 
 def test_effective_calibration_size():
@@ -86,19 +86,21 @@ def test_error_count_law_and_test_match_enumeration(n, m, alpha, k):
     rate = error_counts.null_error_rate(n, alpha, unsmoothed=True)
     assert error_counts.error_count_pmf(n, m, rate) == pytest.approx(np.array(exact, dtype=float))
     expected = [float(reference.blaker_p_value(exact, x)) for x in range(m + 1)]
-    assert error_counts.ErrorCountTest(n, m, rate).p_values == pytest.approx(expected)
+    assert error_counts.blaker(error_counts.error_count_pmf(n, m, rate)).p_values == pytest.approx(
+        expected
+    )
 
 
 @given(st.integers(10, 500), st.integers(1, 500), st.sampled_from([0.01, 0.05, 0.2]))
 def test_error_count_test_never_exceeds_its_level(n, m, level):
     rate = error_counts.null_error_rate(n, 0.1, unsmoothed=True)
-    rejected = error_counts.ErrorCountTest(n, m, rate).p_values <= level
+    rejected = error_counts.blaker(error_counts.error_count_pmf(n, m, rate)).p_values <= level
     assert error_counts.error_count_pmf(n, m, rate)[rejected].sum() <= level + 1e-12
 
 
 def test_power_is_the_chance_of_catching_twice_alpha():
     rng, runs, n, m = np.random.default_rng(3), 2_000, 199, 150
-    _, most = error_counts.ErrorCountTest(n, m, 0.1).accepted(0.05)
+    _, most = error_counts.blaker(error_counts.error_count_pmf(n, m, 0.1)).accepted(0.05)
     caught = np.mean([(reference.urn_p_values(n, m, rng) <= 0.2).sum() > most for _ in range(runs)])
-    power = error_counts.power(n, m, 0.1, 0.05, True)
+    power = error_counts.power(n, m, 0.1, 0.05, False)
     assert abs(caught - power) < Z * math.sqrt(power * (1 - power) / runs)

@@ -19,7 +19,17 @@ def synthetic(rho, rng, K=5, size=80, m=400):
     )
     above = (rng.normal(size=(size, 1, K)) > test).sum(axis=0)
     ranks = (above + rng.random((m, 1))) / (size + 1)
-    parts = Components(ranks, above, 0 * above, size * np.eye(K), "shared", "mean", 1, 1.0, 1.0)
+    parts = Components(
+        ranks,
+        above / (size + 1),
+        0 * above + 1 / (size + 1),
+        size * np.eye(K),
+        "shared",
+        "mean",
+        1,
+        1.0,
+        1.0,
+    )
     evidence = cpstat.Evidence.from_p_values(ranks.mean(axis=1), n_calibration=K * size)
     return replace(evidence, components=parts, exact=False)
 

@@ -8,7 +8,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
 
 from cpstat import CpstatWarning, InductiveCP
-from cpstat.predictors.nonconformity import margin as margin_score
+from cpstat.arrays.label_scores import margin as margin_score
 from tests.reference import conformal
 from tests.reference.learners import Nearest, Slope, Votes, line, three_classes
 from tests.reference.tolerance import margin

@@ -1,10 +1,11 @@
-"""The first step of every pipeline, so that it learns from training rows only."""
+"""Turn a table of any columns into numbers, for the models that cpstat itself chooses."""
 
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import is_datetime64_any_dtype, is_numeric_dtype
+from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 
 MOST_LEVELS = 30
@@ -75,3 +76,19 @@ def _floats(column: pd.Series) -> np.ndarray:
 def _frequent_levels(column: pd.Series, most: int) -> pd.Index:
     counts = column.astype(object).value_counts().sort_index()
     return pd.Index(counts.sort_values(ascending=False, kind="stable").index[:most], dtype=object)
+
+
+class AnyTable(TableEncoder):
+    """As ``TableEncoder``, for arrays too. Sparse matrices are numbers already, and pass through."""
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        self.sparse_ = sparse.issparse(X)
+        return self if self.sparse_ else super().fit(_as_table(X))
+
+    def transform(self, X: Any) -> Any:
+        return X if self.sparse_ else super().transform(_as_table(X))
+
+
+def _as_table(X: Any) -> pd.DataFrame:
+    frame = pd.DataFrame(X).infer_objects()
+    return frame.set_axis(range(frame.shape[1]), axis=1)

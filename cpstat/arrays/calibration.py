@@ -1,0 +1,124 @@
+"""Calibration scores, split by category and perhaps weighted, ready to rank new scores."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cpstat.arrays.inputs import Array
+from cpstat.arrays.p_values import rank_counts
+from cpstat.arrays.ranks import conformal_rank, exact_alpha
+
+
+def effective_size(weights: Array) -> float:
+    """The number of equal weights that would give a mean the same variance."""
+    scaled = weights / (weights.max(initial=0) or 1)
+    return float(scaled.sum() ** 2 / ((scaled**2).sum() or 1))
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """One category's scores in order, and the weight of the scores from each position up."""
+
+    scores: Array
+    weights: Array | None = None
+    weight_from: Array | None = None
+
+    @classmethod
+    def of(cls, scores: Array, weights: Array | None = None) -> "Ranking":
+        if weights is None:
+            return cls(np.sort(scores))
+        order = np.argsort(scores)
+        return cls(scores[order], weights[order], np.append(weights[order][::-1].cumsum()[::-1], 0))
+
+    def counts(self, test: Array, own_weight: Array | None) -> tuple[Array, Array, Array]:
+        """The scores above, those tied, and all: as counts, or in units of the test row's weight.
+
+        In those units the weighted p-value has the formula of the unweighted one.
+        """
+        n = len(self.scores)
+        none = np.zeros(test.shape, dtype=int)
+        above, tied = rank_counts(self.scores, test) if n else (none, none)
+        if self.weight_from is None or own_weight is None:
+            return above, tied, np.full([1] * test.ndim, n)
+        # A test row of weight 0 is the limit of a tiny one.
+        own = own_weight.clip(min=1e-30 * (self.weight_from[0] or 1))
+        higher, from_tie = self.weight_from[n - above], self.weight_from[n - above - tied]
+        return higher / own, (from_tie - higher) / own, self.weight_from[0] / own
+
+    def threshold(self, alpha: float, own_weight: Array | None) -> Array:
+        """The largest score whose unsmoothed p-value exceeds alpha."""
+        position: Array | int = conformal_rank(len(self.scores), alpha) - 1
+        if self.weight_from is not None and own_weight is not None:
+            level = float(exact_alpha(alpha)) * (1 + 1e-13)
+            allowed = level * (self.weight_from[0] + own_weight) - own_weight
+            position = np.searchsorted(-self.weight_from[1:], -allowed)
+            position = np.where(allowed < 0, len(self.scores), position)
+        return np.append(self.scores, np.inf)[position]
+
+    def effective_size_at(self, alpha: float) -> float:
+        """The number of equal rows that would place the threshold as precisely, or fewer.
+
+        Large weights often go with large scores, where they matter most, so the top 3 alpha of the
+        weight is judged too.
+        """
+        if self.weights is None or self.weight_from is None or not self.weight_from[0]:
+            return len(self.scores)
+        share = self.weight_from[:-1] / self.weight_from[0]
+        start = max(0, int((share >= min(1, 3 * alpha)).sum()) - 1)
+        return min(
+            effective_size(self.weights), effective_size(self.weights[start:]) / share[start]
+        )
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """A ranking per category. The last is empty, and serves category -1: one never seen."""
+
+    rankings: tuple[Ranking, ...]
+
+    @classmethod
+    def of(
+        cls,
+        scores: Array,
+        categories: Array | None = None,
+        n_categories: int = 1,
+        weights: Array | None = None,
+    ) -> "Calibration":
+        codes = np.zeros(len(scores), dtype=int) if categories is None else categories
+        members = [np.flatnonzero(codes == code) for code in range(n_categories + 1)]
+        return cls(
+            tuple(Ranking.of(scores[r], None if weights is None else weights[r]) for r in members)
+        )
+
+    @property
+    def sizes(self) -> Array:
+        return np.array([len(ranking.scores) for ranking in self.rankings])
+
+    def shifted(self, margin: float) -> "Calibration":
+        return Calibration(tuple(replace(r, scores=r.scores + margin) for r in self.rankings))
+
+    def counts(
+        self, test: Array, categories: Array | None, own_weight: Array | None
+    ) -> tuple[Array, Array, Array]:
+        """As ``Ranking.counts``; ``categories`` and ``own_weight`` broadcast against ``test``."""
+        if categories is None:
+            return self.rankings[0].counts(test, own_weight)
+        found, codes = np.empty((3, *test.shape)), np.broadcast_to(categories, test.shape)
+        for code in np.unique(categories):
+            cells = codes == code
+            own = None if own_weight is None else np.broadcast_to(own_weight, test.shape)[cells]
+            for whole, part in zip(
+                found, self.rankings[code].counts(test[cells], own), strict=True
+            ):
+                whole[cells] = part
+        return found[0], found[1], found[2]
+
+    def threshold(self, alpha: float, categories: Array | None, own_weight: Array | None) -> Array:
+        if categories is None:
+            return self.rankings[0].threshold(alpha, own_weight)
+        found = np.empty(len(categories))
+        for code in np.unique(categories):
+            rows = categories == code
+            own = None if own_weight is None else own_weight[rows]
+            found[rows] = self.rankings[code].threshold(alpha, own)
+        return found

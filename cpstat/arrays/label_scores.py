@@ -1,0 +1,32 @@
+"""Nonconformity scores for every label, from a matrix of class probabilities."""
+
+import numpy as np
+
+from cpstat.arrays.inputs import Array
+
+
+def one_minus_probability(probabilities: Array) -> Array:
+    return 1 - probabilities
+
+
+def margin(probabilities: Array) -> Array:
+    """The best other label's probability, less this label's."""
+    padded = np.c_[probabilities, np.zeros(len(probabilities))]
+    second, first = np.hsplit(np.partition(padded, -2, axis=1)[:, -2:], 2)
+    return np.where(probabilities == first, second, first) - probabilities
+
+
+def adaptive(probabilities: Array, u: Array | float, penalty: float, free: int) -> Array:
+    """The probability of the likelier labels, u times the label's own, and a penalty on its rank.
+
+    Equally likely labels get the same score, so the order of the classes does not matter.
+    """
+    order = np.argsort(-probabilities, axis=1)
+    ordered = np.take_along_axis(probabilities, order, axis=1)
+    starts = np.diff(ordered, axis=1, prepend=np.inf) != 0
+    likelier = np.maximum.accumulate(starts * np.arange(ordered.shape[1]), axis=1)
+    before = np.c_[np.zeros(len(ordered)), ordered.cumsum(axis=1)]
+    in_order = np.take_along_axis(before, likelier, axis=1) + u * ordered
+    scores = np.empty_like(in_order)
+    np.put_along_axis(scores, order, in_order + penalty * (likelier + 1 - free).clip(min=0), axis=1)
+    return scores

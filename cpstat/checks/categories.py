@@ -1,0 +1,88 @@
+"""A Mondrian predictor promises coverage in every category, so each is tested on its own urn."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from cpstat.checks.coverage import CoverageTest
+from cpstat.checks.strata import coverage_charts
+from cpstat.evidence import Evidence
+from cpstat.results import Check
+from cpstat.results.text import percent
+
+
+class CategoryTest:
+    """Bonferroni's method over a coverage test per category that has calibration and test rows."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        assert evidence.categories is not None
+        assert evidence.p_values is not None
+        self._alpha, categories, self._tests = evidence.alpha, evidence.categories, {}
+        bare = replace(
+            evidence, categories=None, components=None, sizes=None, y=None, prediction=None
+        )
+        for code in np.unique(categories.codes):
+            if n := int(categories.n_calibration[code]):
+                rows = categories.codes == code
+                part = replace(
+                    bare,
+                    covered=evidence.covered[rows],
+                    p_values=evidence.p_values[rows],
+                    n_calibration=n,
+                )
+                self._tests[categories.names[code]] = (CoverageTest(part), n, len(part))
+        least = min((test.pvalue for test, *_ in self._tests.values()), default=1.0)
+        self.applies = len(self._tests) > 1
+        self.pvalue = min(1.0, least * len(self._tests))
+
+    def judge(self, level: float) -> Check:
+        table = []
+        for name, (test, n, m) in self._tests.items():
+            low, high = test.valid_range(level / len(self._tests))
+            verdict = test.side if test.pvalue * len(self._tests) <= level else None
+            table.append(
+                {
+                    "category": name,
+                    "calibration_rows": n,
+                    "rows": m,
+                    "coverage": test.coverage,
+                    "valid_from": low,
+                    "valid_to": high,
+                    "rejected_as": verdict,
+                }
+            )
+        rejected = [row for row in table if row["rejected_as"]]
+        worst = min(rejected or table, key=lambda row: row["coverage"])
+        verdict = worst["rejected_as"] or "consistent"
+        where = f"{worst['category']}, with {percent(worst['coverage'])} of {worst['rows']:,} rows covered"
+        finding = f"No category departs from its promise. The lowest is {where}."
+        advice = "Small categories are tested weakly: see each one's valid range."
+        if rejected:
+            finding = f"{len(rejected)} of {len(table)} categories depart from their promise, led by {where}."
+            advice = "Calibrate again on rows of those categories that are like the ones you will predict."
+        drawn = [
+            {
+                "by": "category",
+                "stratum": r["category"],
+                "coverage": r["coverage"],
+                "low": r["valid_from"],
+                "high": r["valid_to"],
+            }
+            for r in table[:30]
+        ]
+        caption = "Dots are observed. Bars are what a valid predictor shows in each category."
+        return Check(
+            name="category_coverage",
+            title="Coverage by category",
+            statistic=worst["coverage"],
+            pvalue=self.pvalue,
+            verdict=verdict,
+            finding=finding,
+            advice=advice,
+            method=(
+                "Each category has its own calibration rows, and so its own beta-binomial law of "
+                f"errors. Bonferroni's method joins the {len(table)} two-sided tests."
+            ),
+            details={"categories": table, "significance": level},
+            charts=coverage_charts(drawn, self._alpha, caption),
+        )

@@ -1,0 +1,117 @@
+"""Does the predictor's performance change along the rows' order, or with time?"""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cpstat.arrays.inputs import Array, stream
+from cpstat.arrays.martingale import change_point, log_martingale, online_p_values
+from cpstat.arrays.p_values import smoothing_draws
+from cpstat.checks.columns import column_of
+from cpstat.evidence import Evidence
+from cpstat.results import Chart, Layer
+from cpstat.results.text import percent, value_text
+
+FEWEST_ROWS = 10
+
+
+def has_order(evidence: Evidence, time: Any) -> bool:
+    """Rows sorted by their outcome are not in order of time."""
+    if len(evidence) < FEWEST_ROWS:
+        return False
+    if time is not None or evidence.y is None:
+        return True
+    y = pd.Series(evidence.y)
+    if evidence.task == "classification":
+        return bool((y != y.shift()).sum() > y.nunique())
+    return not (y.is_monotonic_increasing or y.is_monotonic_decreasing)
+
+
+def _times(evidence: Evidence, time: Any) -> pd.Series:
+    times = column_of(evidence, time, "time")
+    if missing := int(times.isna().sum()):
+        raise ValueError(f"time is missing in {missing:,} test rows. Remove them, or fill it in.")
+    if pd.api.types.infer_dtype(times) == "date":
+        return pd.to_datetime(times)
+    if times.dtype.kind not in "iufM":
+        raise ValueError(
+            f"time must be numbers or dates, since text sorts wrongly; got {times.iloc[0]!r}. "
+            "Convert it first."
+        )
+    return times
+
+
+class Drift:
+    def __init__(self, evidence: Evidence, time: Any) -> None:
+        m, rng = len(evidence), stream(0, "drift")
+        self._times = None if time is None else _times(evidence, time)
+        self._order = np.arange(m)
+        if self._times is not None:
+            # Rows with the same time go in a random order, in case the file sorts them.
+            self._order = np.lexsort((rng.random(m), self._times.rank(method="dense")))
+        self._covered = evidence.covered[self._order]
+        values = self._covered if evidence.p_values is None else evidence.p_values[self._order]
+        ranks = np.lexsort((rng.random(m), values)).argsort()
+        n, below = self._calibration(evidence, values)
+        online = online_p_values(ranks, smoothing_draws(rng, m), n, below)
+        self._log_capital = log_martingale(online, evidence.alpha)
+        self.log10_peak = max(0.0, float(self._log_capital.max()) / math.log(10))
+        self.pvalue = 10.0**-self.log10_peak
+        self._start, within = change_point(ranks, evidence.alpha)
+        # Otherwise the test rows differ from the calibration rows, but not among themselves.
+        self.within_test_rows = n == 0 or within < 0.001
+
+    @staticmethod
+    def _calibration(evidence: Evidence, p: Array) -> tuple[int, Array | int]:
+        """The calibration rows join the reference set where p-values are exact ranks among them."""
+        n = evidence.n_calibration
+        ranked = evidence.exact and evidence.p_values is not None and evidence.categories is None
+        if not ranked or not isinstance(n, int):
+            return 0, 0
+        return n, np.ceil(p * (n + 1)).clip(min=1) - 1
+
+    def change(self) -> dict[str, Any]:
+        row = int(self._order[self._start])
+        when = None if self._times is None else self._times.iloc[row]
+        return {
+            # Counted from 1, so that it reads the same in every language.
+            "change_row": row + 1,
+            "change_time": str(when).removesuffix(" 00:00:00")
+            if isinstance(when, pd.Timestamp)
+            else when,
+            "coverage_before": self._covered[: self._start].mean(),
+            "coverage_after": self._covered[self._start :].mean(),
+        }
+
+    def words(self) -> str:
+        change = self.change()
+        where = f"along the test rows' order, from about row {change['change_row']:,}"
+        if (when := change["change_time"]) is not None:
+            where = f"with time, from about {when if isinstance(when, str) else f'{when:.10g}'}"
+        return (
+            f"Performance changes {where}: coverage is {percent(change['coverage_before'])} before "
+            f"and {percent(change['coverage_after'])} after."
+        )
+
+    def chart(self, level: float, changed: bool) -> Chart:
+        m = len(self._order)
+        shown = np.unique(
+            np.append(np.linspace(0, m - 1, 300).astype(int), self._log_capital.argmax())
+        )
+        alarm = [-math.log10(level)] * 2
+        layers = [
+            Layer("line", shown + 1, self._log_capital[shown] / math.log(10), label="Capital"),
+            Layer("line", [1, m], alarm, label="Alarm", role="reference"),
+        ]
+        if changed:
+            layers.append(Layer("rule", [self._start + 1], label="Change", role="second"))
+        return Chart(
+            "Test martingale",
+            "A gambler bets that the rows change. If they do not, the capital ever reaches the "
+            f"alarm with a chance of at most {value_text(level)}.",
+            "Test row" + ("" if self._times is None else ", in order of time"),
+            "log10 of capital",
+            tuple(layers),
+        )

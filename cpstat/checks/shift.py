@@ -1,0 +1,90 @@
+"""Do the held-out rows differ from the calibration rows, and in which columns?"""
+
+from typing import Any
+
+import numpy as np
+
+from cpstat.arrays.inputs import stream
+from cpstat.arrays.scan import Scan, permutations_for
+from cpstat.evidence import Evidence
+from cpstat.evidence.reference import OUTCOME, sample_positions
+from cpstat.evidence.rows import take
+from cpstat.results import Chart, Layer
+from cpstat.results.text import percent
+
+# The reference has at most 3,000 rows, so more test rows than this add no power.
+MOST_ROWS = 20_000
+
+
+class Shift:
+    def __init__(self, evidence: Evidence, strictest: float) -> None:
+        assert evidence.reference is not None
+        rows = sample_positions(len(evidence), MOST_ROWS, "shift")
+        y = None if evidence.y is None else evidence.y[rows]
+        self._binned = binned = evidence.reference.beside(take(evidence.X, rows), y)
+        self._is_test = np.arange(len(binned.codes)) >= len(binned.codes) - len(rows)
+        self._has_outcome = evidence.reference.has_outcome and y is not None
+        self._scan = Scan(binned.codes, *binned.layout, fewest=10)
+        self.pvalue, self._gains, self._adjusted = self._scan.test(
+            self._is_test, permutations_for(strictest), stream(0, "shift test")
+        )
+        self.n_columns = len(np.unique(self._scan.columns))
+
+    def columns(self, level: float) -> list[dict[str, Any]]:
+        """The columns that differ, the clearest first, each with its clearest slice."""
+        found: dict[int, dict[str, Any]] = {}
+        # Of a slice and its complement, the one that the test rows have more of reads better.
+        for index in np.lexsort((self._gains < 0, -abs(self._gains).round(6))):
+            part = self._scan.slices[index]
+            if self._adjusted[index] > level:
+                break
+            if part.column not in found:
+                bins, inside = self._binned.columns[part.column], part.holds(self._binned.codes)
+                found[part.column] = {
+                    "column": bins.name,
+                    "rows": bins.words(part.first, part.last),
+                    "calibration_share": inside[~self._is_test].mean(),
+                    "test_share": inside[self._is_test].mean(),
+                }
+        return list(found.values())
+
+    def kind(self, columns: list[dict[str, Any]]) -> str:
+        """A guess: label shift leaves X unchanged among rows with the same outcome."""
+        outcome_moved = self._has_outcome and any(c["column"] == OUTCOME for c in columns)
+        if not outcome_moved:
+            return "covariate shift"
+        if self._scan.stratified_p_value(self._is_test, self._binned.codes[:, -1]) > 0.01:
+            return "label shift"
+        return "covariate shift" if len(columns) > 1 else "outcome shift"
+
+    @staticmethod
+    def words(columns: list[dict[str, Any]]) -> str:
+        names = ", ".join(column["column"] for column in columns[:5])
+        more = f" and {len(columns) - 5} more" if len(columns) > 5 else ""
+        first = columns[0]
+        return (
+            f"The test rows differ from the calibration rows in {names}{more}. Those with "
+            f"{first['rows']} are {percent(first['test_share'])} of the test rows, and "
+            f"{percent(first['calibration_share'])} of the calibration rows."
+        )
+
+    @staticmethod
+    def chart(columns: list[dict[str, Any]]) -> Chart:
+        shown = columns[:6]
+        x = list(range(len(shown)))
+        before, after = ([c[key] for c in shown] for key in ("calibration_share", "test_share"))
+        return Chart(
+            "Where the rows differ",
+            "For each column, the slice that differs most: "
+            + "; ".join(c["rows"] for c in shown)
+            + ".",
+            "",
+            "Share of rows in the slice",
+            (
+                Layer("line", [-0.5, len(x) - 0.5], [0, 0], role="reference"),
+                Layer("range", x, before, after, role="reference"),
+                Layer("points", x, before, label="Calibration", role="second"),
+                Layer("points", x, after, label="Test"),
+            ),
+            tuple((i, column["column"][:24]) for i, column in enumerate(shown)),
+        )

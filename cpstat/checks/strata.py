@@ -1,0 +1,95 @@
+"""Coverage by class, named group, predicted value and size, with simultaneous intervals."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from statsmodels.stats.proportion import proportion_confint
+
+from cpstat.evidence import Evidence
+from cpstat.evidence.binning import Bins
+from cpstat.results import Chart, Layer
+
+TRUE_CLASS, PREDICTION, WIDTH = "true class", "prediction", "width"
+_FIFTHS = np.arange(1, 5) / 5
+
+
+def group_bins(name: Hashable, values: pd.Series) -> Bins:
+    """Numbers with few values are codes, such as a site's."""
+    if values.nunique() <= 30:
+        return Bins.by_level(name, values)
+    return Bins.of(name, values, _FIFTHS, fewest=1)
+
+
+def _views(evidence: Evidence, groups: dict[Hashable, pd.Series]) -> list[tuple[Bins, pd.Series]]:
+    views = [(group_bins(name, values), values) for name, values in groups.items()]
+    own = {PREDICTION: evidence.prediction, WIDTH: evidence.sizes}
+    if evidence.task == "classification":
+        own = {TRUE_CLASS: evidence.y, PREDICTION: evidence.prediction, "set size": evidence.sizes}
+    for name, array in own.items():
+        if array is not None:
+            values = pd.Series(steady(array) if name == WIDTH else array)
+            labels = evidence.task == "classification"
+            views.append(
+                (Bins.by_level(name, values) if labels else Bins.of(name, values, _FIFTHS), values)
+            )
+    return views
+
+
+def steady(widths: np.ndarray) -> np.ndarray:
+    """Widths without the rounding noise of upper - lower, so that a constant width is one bin."""
+    finite = widths[np.isfinite(widths)]
+    if len(finite) and np.ptp(finite) <= 1e-6 * finite.max():
+        return np.where(np.isfinite(widths), finite.max(), widths)
+    return widths
+
+
+def coverage_table(
+    evidence: Evidence, groups: dict[Hashable, pd.Series], significance: float
+) -> list[dict[str, Any]]:
+    """A row per stratum. By Bonferroni, all intervals hold together with 1 - significance."""
+    table = []
+    for bins, values in _views(evidence, groups):
+        codes = bins.codes(values)
+        sizes, covered = np.bincount(codes), np.bincount(codes, evidence.covered)
+        if np.count_nonzero(sizes) > 1:
+            table += [
+                {
+                    "by": bins.name,
+                    "stratum": bins.words(code, code)
+                    .removeprefix(bins.name)
+                    .removeprefix(" =")[1:],
+                    "rows": int(sizes[code]),
+                    "coverage": covered[code] / sizes[code],
+                }
+                for code in np.flatnonzero(sizes).tolist()
+            ]
+    for row in table:
+        hits = round(row["coverage"] * row["rows"])
+        row["low"], row["high"] = proportion_confint(
+            hits, row["rows"], significance / len(table), "beta"
+        )
+    return table
+
+
+def coverage_charts(table: list[dict[str, Any]], alpha: float, caption: str) -> tuple[Chart, ...]:
+    charts = []
+    for name in dict.fromkeys(row["by"] for row in table):
+        rows = [row for row in table if row["by"] == name]
+        x = list(range(len(rows)))
+        low, high, coverage = ([row[key] for row in rows] for key in ("low", "high", "coverage"))
+        layers = (
+            Layer("line", [-0.5, len(x) - 0.5], [1 - alpha] * 2, label="Asked", role="reference"),
+            Layer("range", x, low, high),
+            Layer("points", x, coverage),
+        )
+        ticks = tuple((i, _short(row["stratum"])) for i, row in enumerate(rows))
+        charts.append(Chart(f"Coverage by {_short(name)}", caption, "", "Coverage", layers, ticks))
+    return tuple(charts)
+
+
+def _short(text: str) -> str:
+    if text.startswith("above ") and " and at most " in text:
+        text = text.removeprefix("above ").replace(" and at most ", " to ")
+    return text if len(text) <= 24 else f"{text[:23]}…"

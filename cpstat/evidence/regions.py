@@ -1,0 +1,131 @@
+"""Read intervals and sets that were made elsewhere."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from cpstat.arrays.inputs import Array, as_vector
+from cpstat.evidence.external import digest
+from cpstat.evidence.record import Remark
+from cpstat.evidence.rows import as_column, as_target, distinct_labels, label_codes, row_hashes
+from cpstat.results import Sets
+
+
+def _bound(values: ArrayLike, name: str, m: int) -> Array:
+    """One number serves for all rows, as the open side of a one-sided interval does."""
+    bound = as_vector(np.full(m, values) if np.ndim(values) == 0 else values, name)
+    if len(bound) != m:
+        raise ValueError(f"{name} has {len(bound):,} values for the {m:,} of y. Give one for each.")
+    return bound
+
+
+def interval_fields(
+    y: ArrayLike, lower: ArrayLike, upper: ArrayLike, prediction: ArrayLike | None
+) -> dict[str, Any]:
+    outcome = as_target(y, m := len(as_vector(y, "y")), classify=False)
+    low, high = _bound(lower, "lower", m), _bound(upper, "upper", m)
+    if (crossed := int((low > high).sum())) > m / 2:
+        raise ValueError(f"lower is above upper in {crossed:,} of {m:,} rows. Swap them.")
+    text = f"{crossed:,} intervals have lower above upper. They are empty, and cover nothing."
+    return {
+        "covered": (low <= outcome) & (outcome <= high),
+        "sizes": np.subtract(high, low, out=np.zeros(m), where=low < high),
+        "task": "regression",
+        "y": outcome,
+        "prediction": None if prediction is None else _bound(prediction, "prediction", m),
+        "remarks": (Remark(text),) if crossed else (),
+        "provenance": {
+            "Method": "Intervals from elsewhere",
+            "Data hash": digest(outcome, low, high),
+        },
+    }
+
+
+def _is_matrix(sets: Any, classes: Any) -> bool:
+    """Lists are lists of labels, unless they hold booleans or are as long as ``classes``."""
+    if isinstance(sets, pd.DataFrame) or np.ndim(sets if isinstance(sets, np.ndarray) else 0) > 1:
+        return True
+    if classes is None or not all(isinstance(s, list) and len(s) == len(classes) for s in sets):
+        return False
+    return bool(np.isin(np.array(sets, dtype=object), [0, 1]).all()) and any(
+        len(set(row)) < len(row) or isinstance(row[0], bool) for row in sets
+    )
+
+
+def _from_matrix(sets: Any, classes: Any, y: Array) -> tuple[Array, Array, list[Remark]]:
+    if classes is None and isinstance(sets, pd.DataFrame):
+        classes = sets.columns
+    matrix = np.asarray(sets, dtype=object if isinstance(sets, pd.DataFrame) else None)
+    if matrix.ndim == 3 and matrix.shape[2] == 1:
+        matrix = matrix[:, :, 0]
+    if matrix.ndim != 2 or pd.isna(matrix).any() or not np.isin(matrix, [0, 1]).all():
+        raise ValueError(
+            "A matrix of sets needs a row per test row and a column per class, holding only true "
+            f"and false or 1 and 0; this one has the shape {matrix.shape}. Give one level at a time."
+        )
+    remarks = []
+    if classes is None:
+        classes = distinct_labels(y)
+        remarks.append(Remark("The columns of the sets were taken as the labels in sorted order."))
+    if len(classes) != matrix.shape[1] or len(set(classes)) != len(classes):
+        raise ValueError(
+            f"The sets have {matrix.shape[1]} columns, for {len(set(classes))} distinct classes. "
+            "Pass classes, with the label of each column."
+        )
+    return matrix.astype(bool), np.asarray(pd.Series(classes)), remarks
+
+
+def _from_lists(sets: Any, classes: Any) -> tuple[Array, Array]:
+    if not all(isinstance(s, Collection) and not isinstance(s, str) for s in sets):
+        raise ValueError(
+            "Each set must be a list of labels, such as ['spam'] or []. Split text like 'a,b' first."
+        )
+    named = [label for labels in sets for label in labels]
+    known = np.asarray(pd.Series([*(() if classes is None else classes), *named]).unique())
+    mask = np.zeros((len(sets), len(known)), dtype=bool)
+    if named:
+        rows = np.repeat(np.arange(len(sets)), list(map(len, sets)))
+        mask[rows, label_codes(np.array(named, dtype=object), known)] = True
+    return mask, known
+
+
+def set_fields(y: ArrayLike, sets: Any, classes: Any, prediction: Any) -> dict[str, Any]:
+    if isinstance(sets, Sets):
+        sets, classes = sets.mask, sets.classes
+    if not isinstance(sets, Collection) or not len(sets):
+        raise ValueError(
+            "sets must be a matrix with a column per class, or a list of lists of labels."
+        )
+    labels, remarks = as_column(y, "y", len(sets), "sets"), list[Remark]()
+    if _is_matrix(sets, classes):
+        mask, known, remarks = _from_matrix(sets, classes, labels)
+    else:
+        mask, known = _from_lists(sets, classes)
+    codes = label_codes(labels, known)
+    if len(known) and (codes < 0).all():
+        raise ValueError(
+            f"No label in y ({pd.unique(labels)[:5].tolist()}) is one that the sets use "
+            f"({known[:5].tolist()}). Spell them alike, or pass classes."
+        )
+    if unknown := pd.unique(labels[codes < 0])[:5].tolist():
+        text = f"No set holds the labels {unknown}, so their rows count as not covered."
+        remarks.append(Remark(text, "unseen labels", "Check that the labels are spelt alike."))
+    covered = np.c_[mask, np.zeros(len(mask), dtype=bool)][np.arange(len(mask)), codes]
+    sizes = mask.sum(axis=1)
+    return {
+        "covered": covered,
+        "sizes": sizes,
+        "task": "classification",
+        "y": labels,
+        "prediction": None
+        if prediction is None
+        else as_column(prediction, "prediction", len(mask), "sets"),
+        "remarks": tuple(remarks),
+        "provenance": {
+            "Method": "Sets from elsewhere",
+            "Data hash": digest(row_hashes(labels), covered, sizes),
+        },
+    }

@@ -1,0 +1,99 @@
+"""The rows that users pass: checked, taken by position and recognised, whatever holds them."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from cpstat.arrays.inputs import Array
+
+
+def as_features(X: Any) -> Any:
+    """X as the estimator should get it: frames and text stay as they are."""
+    if sparse.issparse(X):
+        X = X.tocsr()
+    elif isinstance(X, list | tuple):
+        array = np.asarray(X)
+        # NumPy would turn the numbers of a mixed list into text.
+        X = np.asarray(X, dtype=object) if array.dtype.kind == "U" else array
+    elif not isinstance(X, pd.DataFrame | pd.Series):
+        X = X.to_pandas() if hasattr(X, "to_pandas") else np.asarray(X)
+    if not X.shape or X.shape[0] == 0:
+        raise ValueError(f"X must be a table with at least one row; its shape is {X.shape}.")
+    return X
+
+
+def take(X: Any, rows: Array | slice) -> Any:
+    return X.iloc[rows] if isinstance(X, pd.DataFrame | pd.Series) else X[rows]
+
+
+def as_column(values: Any, name: str, n: int, table: str = "X") -> Array:
+    """One value per row, none missing, with labels kept as given."""
+    if values is None:
+        raise ValueError(f"{name} is missing. Give one value per row of {table}.")
+    if np.ndim(values) == 2 and np.shape(values)[1] == 1:
+        values = pd.DataFrame(values).iloc[:, 0]
+    if np.shape(values) != (n,):
+        raise ValueError(
+            f"{name} must have one value for each of the {n:,} rows of {table}; "
+            f"its shape is {np.shape(values)}."
+        )
+    column = pd.Series(values)
+    if missing := int(column.isna().sum()):
+        raise ValueError(
+            f"{name} is missing (NaN) in {missing:,} of {n:,} rows. Remove or fill them."
+        )
+    array = values if isinstance(values, np.ndarray) else np.asarray(column)
+    return np.asarray(pd.Series(array).infer_objects()) if array.dtype == object else array
+
+
+def as_target(y: Any, n: int, classify: bool) -> Array:
+    target = as_column(y, "y", n)
+    if not classify:
+        try:
+            target = target.astype(float)
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                f"The estimator is a regressor, so y must be numbers ({error}). "
+                "For labels, use a classifier."
+            ) from error
+    if target.dtype.kind == "f" and (infinite := int(np.isinf(target).sum())):
+        raise ValueError(f"y is infinite in {infinite:,} of {n:,} rows. Remove those rows.")
+    return target
+
+
+def distinct_labels(labels: Array) -> Array:
+    try:
+        return np.unique(labels)
+    except TypeError as error:
+        raise ValueError("y mixes text and numbers. Make all labels text.") from error
+
+
+def label_codes(labels: Array, classes: Array) -> Array:
+    """Each label's position in ``classes``, or -1."""
+    position = {label: code for code, label in enumerate(classes.tolist())}
+    codes, distinct = pd.factorize(labels)
+    return np.array([position.get(label, -1) for label in distinct.tolist()])[codes]
+
+
+def _column_hashes(column: pd.Series) -> Array:
+    column = column.infer_objects()
+    if pd.api.types.is_numeric_dtype(column):
+        numbers = column.to_numpy(dtype=float, na_value=np.nan)
+        # Zero and NaN each have several bit patterns.
+        return pd.util.hash_array(np.where(np.isnan(numbers), np.nan, numbers + 0.0))
+    text = np.where(column.isna(), "", column.astype(str).to_numpy(dtype=object))
+    return pd.util.hash_array(text)
+
+
+def row_hashes(X: Any, y: Array | None = None) -> Array:
+    if sparse.issparse(X):
+        X = X @ np.random.default_rng(0).random(X.shape[1])
+    if isinstance(X, np.ndarray):
+        X = X.reshape(len(X), -1)
+    columns = [column for _, column in pd.DataFrame(X, copy=False).items()]
+    hashes = np.zeros(X.shape[0], dtype=np.uint64)
+    for column in columns if y is None else [*columns, pd.Series(y)]:
+        hashes = hashes * np.uint64(1_000_003) + _column_hashes(column)
+    return hashes

@@ -1,0 +1,100 @@
+"""One fitted model with its calibration: the part that every scored predictor is made of."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cpstat.arrays.calibration import Calibration
+from cpstat.arrays.inputs import Array
+from cpstat.evidence.rows import take
+from cpstat.predictors.data import Data
+from cpstat.predictors.measures import Measure, Rows
+from cpstat.predictors.models import fit_model
+from cpstat.predictors.mondrian import Partition
+from cpstat.predictors.splits import Split
+
+# Enough predictions to place the edges of a few bins.
+_ROWS_FOR_EDGES = 5_000
+
+
+@dataclass(frozen=True, repr=False)
+class Component:
+    """``rows`` are the positions of the calibration rows, and ``categories`` are theirs."""
+
+    model: Any
+    measure: Measure
+    partition: Partition | None
+    rows: Array
+    categories: Array | None
+    calibrations: dict[str, Calibration]
+
+    @property
+    def calibration(self) -> Calibration:
+        """That of the first tail. All have the same rows."""
+        return next(iter(self.calibrations.values()))
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that a worker needs to make a component from some of these rows."""
+
+    data: Data
+    outcome: Array
+    weights: Array | None
+    measure: Measure
+    partition: Partition | None
+
+    def fit(self, estimator: Any, split: Split, seed: int) -> Component:
+        model = fit_model(estimator, self.data[split.train], seed)
+        return self.calibrate(model, split, seed, seen=True)
+
+    def calibrate(self, model: Any, split: Split, seed: int, seen: bool) -> Component:
+        """Whatever is learned besides the model comes from ``split.train``."""
+        measure, spare_output = self.measure, None
+        if measure.learns:
+            measure = measure.fitted(model, Rows(self.data[split.train], seen), seed)
+        if self.partition and self.partition.by_prediction and self.partition.classes is None:
+            spare = split.train[:_ROWS_FOR_EDGES] if len(split.train) else split.calibration[:1]
+            spare_output = measure.output(model, take(self.data.X, spare))
+        partition = self.partition
+        if partition and not partition.bins:
+            partition = partition.fitted(self.data.X, split.train, spare_output)
+        output = measure.output(model, take(self.data.X, split.calibration))
+        return self.from_output(model, measure, partition, split.calibration, output)
+
+    def from_output(
+        self, model: Any, measure: Measure, partition: Partition | None, rows: Array, output: Array
+    ) -> Component:
+        outcome, categories, count = self.outcome[rows], None, 1
+        if partition:
+            codes = partition.codes(take(self.data.X, rows), output)
+            categories, count = outcome if codes is None else codes, len(partition.names)
+        weights = None if self.weights is None else self.weights[rows]
+        if weights is not None and not np.any(weights):
+            raise ValueError(
+                "Every calibration row has the weight 0, so none is like the new rows."
+            )
+        calibrations = {
+            tail: Calibration.of(
+                measure.calibration_scores(output, outcome, tail), categories, count, weights
+            )
+            for tail in measure.tails
+        }
+        return Component(model, measure, partition, rows, categories, calibrations)
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """For a block of rows: ``values`` (rows, components, numbers), their categories and weights."""
+
+    values: Array
+    categories: Array | None
+    weights: Array | None
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: Array) -> "Outputs":
+        categories, weights = (a if a is None else a[rows] for a in (self.categories, self.weights))
+        return Outputs(self.values[rows], categories, weights)
