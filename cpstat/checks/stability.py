@@ -130,7 +130,14 @@ def _three_coverages(evidence: Evidence, record: StabilityRecord, half_width: fl
         f"Estimated: a margin of {value_text(bound.margin)} at each end, on a half-width of "
         f"{value_text(half_width)}, would give at least {_cut(bound.lower(alpha))}."
     )
-    if not any(b.loss <= USEFUL_LOSS and b.margin <= half_width for b in (bound, *stability.trade)):
+    if (
+        evidence.guarantee.kind == "finite-sample"
+        and bound.lower(alpha) < evidence.guarantee.coverage
+    ):
+        estimated += " That adds nothing to the proof."
+    elif not any(
+        b.loss <= USEFUL_LOSS and b.margin <= half_width for b in (bound, *stability.trade)
+    ):
         estimated += (
             " The stability bounds are too loose to use here: none comes within "
             f"{100 * USEFUL_LOSS:g} points of the level without doubling the width."

@@ -8,6 +8,7 @@ import numpy as np
 from cpstat.arrays.inputs import Array
 from cpstat.arrays.instability import BLOCK_CELLS
 from cpstat.arrays.plus import LeftOutErrors
+from cpstat.evidence import Remark
 from cpstat.predictors.data import Data, take
 from cpstat.predictors.left_out import LeftOut
 from cpstat.predictors.measuring import Request, refit_stability
@@ -87,6 +88,24 @@ class PlusPredictor(StablePredictor):
             return left_out.centres(compact) - point[:, None]
 
         return refit_stability(request, changes, np.bincount(left_out.owners), left_out.rows)
+
+    def _remarks(self, seen: dict[str, Array], alpha: float) -> list[Remark]:
+        text = (
+            "Where the left-out models disagree, no value of y is near all of them, so p-values "
+            "close to 1 are rare and intervals widen. That can fail a uniformity test without "
+            "harming coverage."
+        )
+        remarks = super()._remarks(seen, alpha)
+        if not self._scores.owners.any():
+            return remarks
+        # Models that agreed would give intervals of just twice the errors' quantile.
+        agreed = 2 * np.quantile(self._scores.errors, 1 - alpha, method="higher")
+        widened = seen["covered"].mean() > 1 - alpha and seen["sizes"].mean() > 1.02 * agreed
+        advice = (
+            "The intervals are safe to use. For narrower ones, use a more stable model, such as a "
+            "forest with more trees."
+        )
+        return [*remarks, Remark(text, "left-out models disagree" if widened else None, advice)]
 
     def _proved(self, coverage: float, *conditions: str) -> Guarantee:
         if coverage <= 0:

@@ -136,3 +136,12 @@ def test_heavy_tails_are_told_from_light_ones():
     assert light <= 0.01 + margin(0.01, runs)
     assert bounds.square_tail(rng.standard_cauchy(500))[1] < 0.01
     assert bounds.square_tail(np.ones(50)) == (0, 1)
+
+
+def test_tree_noise_is_blind_to_a_row_that_matters():
+    rng = np.random.default_rng(0)
+    out = rng.random((10, 2000)) < 0.37
+    noise = TreeNoise(out)
+    noise.add(out[:1] + rng.normal(0, 0.01, (50, 2000)))
+    # The trees' standard deviation is under 0.5, and leaving out row 0 changes 0.63.
+    assert noise.whole.exceeded_by([0.01])[0] < 4 * 0.5 / 2000**0.5

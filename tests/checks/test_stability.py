@@ -191,6 +191,16 @@ def test_inflated_intervals_are_called_conservative(model):
     )
 
 
+def test_a_surplus_is_put_down_to_disagreement_only_where_models_disagree():
+    rows, y = reference.draw(np.random.default_rng(2), 600)
+    shaky = cpstat.CVPlus(RandomForestRegressor(1), random_state=0).fit(rows, y)
+    audit = cpstat.audit(shaky.evaluate(NEW, TRUTH))
+    assert (audit.verdict, audit.causes) == ("conservative", ("left-out models disagree",))
+    steady = cpstat.CVPlus(Ridge(), random_state=0).fit(rows, y)
+    audit = cpstat.audit(steady.evaluate(NEW, (TRUTH + steady.predict(NEW)) / 2))
+    assert (audit.verdict, audit.causes) == ("conservative", ())
+
+
 def test_instability_is_a_cause_only_where_it_explains_the_shortfall(model):
     # Least squares with as many columns as rows: the jackknife's known failure.
     rng, named = np.random.default_rng(0), []
@@ -222,3 +232,38 @@ def test_heavy_tails_ties_and_constant_targets_are_reported():
     assert (check.statistic, check.details["share_of_errors_tied"]) == (0, 1)
     stability = flat.stability(NEW, 0.003)
     assert flat.predict_interval(NEW, 0.5, epsilon=stability, deflate=True).guarantee.upper is None
+
+
+def test_zhangs_rule_and_unequal_folds_pay_for_it_in_the_bound(model):
+    zhang = ForestOOB(model.estimator_, rule="zhang").calibrate(X, Y)
+    stability = zhang.stability(NEW, 0.003)
+    coverage = zhang.predict_interval(NEW, epsilon=stability).guarantee.coverage
+    assert coverage == pytest.approx(0.9 * 150 / 151 - stability.bound.loss)
+    rows = np.arange(150)
+    folds = cpstat.CVPlus(Ridge(), splitter=[(rows[:30], rows[30:]), (rows[30:], rows[:30])])
+    stability = folds.fit(X, Y).stability(NEW, 0.01)
+    assert stability.bound.loss == pytest.approx(4 * math.sqrt(0.01 * 120 / 75))
+    assert stability.bound.margin == 2 * stability.epsilon
+    assert not len(stability.influential_rows)
+
+
+@pytest.mark.filterwarnings("ignore::cpstat.CpstatWarning")
+@pytest.mark.parametrize(("n", "m", "trees"), [(2, 1, 9), (5, 3, 2), (30, 2, 1), (30, 40, 2)])
+def test_tiny_samples_and_forests_can_be_audited(n, m, trees):
+    forest = RandomForestRegressor(trees)
+    for model in (
+        ForestOOB(forest),
+        ForestOOB(forest, rule="zhang"),
+        JackknifePlusAB(forest, bags="forest"),
+        cpstat.JackknifePlus(Ridge()),
+        cpstat.CVPlus(Ridge(), n_folds=2),
+    ):
+        model.set_params(random_state=0).fit(X[:n], Y[:n])
+        for options in ({}, {"smooth": True}, {"epsilon": -100.0}):
+            evidence = model.evaluate(NEW[:m], TRUTH[:m], **options)
+            found = model.predict_interval(NEW[:m], **options)
+            assert evidence.coverage == reference.coverage(found, TRUTH[:m])
+            if evidence.smooth:
+                assert ((evidence.p_values > 0.1) == evidence.covered).all()
+            if evidence.stability is not None:
+                assert "nan" not in repr(cpstat.check_stability(evidence))

@@ -239,3 +239,12 @@ def test_out_of_bag_sets_cover_the_label():
     (rows, y), (new, truth) = reference.draw(rng, 1000), reference.draw(rng, 1000)
     model = ForestOOB(RandomForestClassifier(50), random_state=0).fit(rows, y > 0)
     assert model.evaluate(new, truth > 0).coverage == pytest.approx(0.9, abs=margin(0.9, 500))
+
+
+def test_balanced_class_weights_are_noticed_where_they_change_the_bags(recwarn):
+    rare = np.arange(99) < 10
+    forest = RandomForestClassifier(50, class_weight="balanced", random_state=0).fit(X, rare)
+    # Older versions of scikit-learn weight the rows after an even draw.
+    uneven = np.mean([rare[bag].mean() for bag in forest.estimators_samples_]) > 0.3
+    ForestOOB(forest).calibrate(X, rare)
+    assert any("more often than others" in str(w.message) for w in recwarn) == uneven
