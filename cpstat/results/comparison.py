@@ -1,0 +1,171 @@
+"""The outcome of running several predictors over the same splits."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from cpstat.arrays.inputs import require_choice
+from cpstat.results.audit import FilePath, _deliver
+from cpstat.results.chart import Chart
+from cpstat.results.frozen import Result
+from cpstat.results.text import paragraph, percent, value_text
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True)
+class Run(Result):
+    """One predictor on one split.
+
+    ``size`` is the mean number of labels, or the mean width. ``infinite`` is the share of
+    intervals with no finite width. ``proved`` is the coverage that is proved for these test rows.
+    """
+
+    predictor: str
+    split: int
+    n_test: int
+    coverage: float
+    size: float
+    infinite: float
+    proved: float
+    fit_seconds: float
+    evaluate_seconds: float
+
+
+@dataclass(frozen=True)
+class Performance(Result):
+    """One predictor's means over the splits, with 95% intervals. An infinite mean has none."""
+
+    predictor: str
+    verdict: str
+    coverage: float
+    coverage_low: float
+    coverage_high: float
+    size: float
+    size_low: float | None
+    size_high: float | None
+    infinite: float
+    proved: float
+    fit_seconds: float
+    evaluate_seconds: float
+
+
+@dataclass(frozen=True)
+class Difference(Result):
+    """``first`` minus ``second``, split by split. ``size`` is None where that is undefined."""
+
+    first: str
+    second: str
+    coverage: float
+    coverage_low: float
+    coverage_high: float
+    size: float | None
+    size_low: float | None
+    size_high: float | None
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison(Result):
+    """``recommended`` is a predictor's name or None, and ``recommendation`` says why.
+
+    ``comparison[name]`` is that predictor's row of the ``summary``. ``n_resumed`` counts the runs
+    that were read from a checkpoint.
+    """
+
+    task: str
+    alpha: float
+    n_splits: int
+    recommended: str | None
+    recommendation: str
+    notes: tuple[str, ...]
+    summary: tuple[Performance, ...]
+    differences: tuple[Difference, ...]
+    runs: tuple[Run, ...]
+    charts: tuple[Chart, ...]
+    n_resumed: int
+    provenance: Mapping[str, Any]
+
+    def __getitem__(self, name: str) -> Performance:
+        by_name = {row.predictor: row for row in self.summary}
+        if name not in by_name:
+            raise KeyError(f"No predictor is named {name!r}. There are {', '.join(by_name)}.")
+        return by_name[name]
+
+    def to_frame(self, part: str = "summary") -> pd.DataFrame:
+        """A row per predictor; or per pair with ``"differences"``, or per fit with ``"runs"``."""
+        kinds = {"summary": Performance, "differences": Difference, "runs": Run}
+        require_choice(part, "part", kinds)
+        columns = fields(kinds[part])
+        rows = [row.to_dict() for row in getattr(self, part)]
+        frame = pd.DataFrame(rows, columns=[column.name for column in columns])
+        return frame.astype({c.name: float for c in columns if c.type == float | None})
+
+    def to_html(self, path: FilePath | None = None) -> str | None:
+        """Write the report as one self-contained page. With no path, return its text."""
+        from cpstat.report.comparison import comparison_page
+
+        return _deliver(comparison_page(self), path)
+
+    def to_json(self, path: FilePath | None = None) -> str | None:
+        """Write every field as strict JSON. With no path, return its text."""
+        from cpstat.report.comparison import comparison_json
+
+        return _deliver(comparison_json(self), path)
+
+    def plot(self) -> "Figure":
+        """Draw the report's charts on a new pyplot figure."""
+        from cpstat.report.plots import show
+
+        return show(self.charts)
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """The summary and the differences in words, as they are printed, by their titles."""
+        size = size_name(self.task)
+        summary = {
+            row.predictor: {
+                "Coverage": _estimate(row, "coverage", 100, "%"),
+                size: _estimate(row, "size"),
+                "Seconds": f"{row.fit_seconds + row.evaluate_seconds:.2f}",
+                "Verdict": row.verdict,
+            }
+            for row in self.summary
+        }
+        differences = {
+            f"{pair.first} minus {pair.second}": {
+                "Coverage, points": _estimate(pair, "coverage", 100),
+                size: _estimate(pair, "size"),
+            }
+            for pair in self.differences
+        }
+        asked = percent(1 - self.alpha)
+        titled = {
+            f"Means of {self.n_splits:,} splits, with 95% intervals; {asked} was asked": summary,
+            "Paired differences": differences,
+        }
+        return {title: pd.DataFrame(rows).T for title, rows in titled.items() if rows}
+
+    def __repr__(self) -> str:
+        blocks = [paragraph(self.recommendation)]
+        blocks += [f"{title}:\n{table.to_string()}" for title, table in self.tables().items()]
+        blocks.append("\n".join(["Notes:", *(paragraph(note, "  - ") for note in self.notes)]))
+        return "\n\n".join(blocks)
+
+    def _repr_html_(self) -> str:
+        from cpstat.report.comparison import notebook_comparison
+
+        return notebook_comparison(self)
+
+
+def size_name(task: str) -> str:
+    return "Mean set size" if task == "classification" else "Mean width"
+
+
+def _estimate(row: Performance | Difference, name: str, scale: int = 1, unit: str = "") -> str:
+    values = [getattr(row, name + end) for end in ("", "_low", "_high")]
+    if values[1] is None:
+        return "undefined" if values[0] is None else str(values[0])
+    mean, low, high = (value_text(v) if scale == 1 else f"{scale * v:.2f}" for v in values)
+    return f"{mean}{unit} ({low} to {high})"

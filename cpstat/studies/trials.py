@@ -1,0 +1,93 @@
+"""Fit one predictor on one random split, and score it on the rows held out."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from cpstat.arrays.inputs import Array, as_seed, stream
+from cpstat.predictors.data import Data
+from cpstat.predictors.splits import Split, Units
+from cpstat.warning import CpstatWarning
+
+
+@dataclass(frozen=True)
+class Trials:
+    """Everything but the predictor that decides a run. A split depends on its number alone."""
+
+    data: Data
+    weights: Array | None
+    alpha: float
+    test_size: float
+    seed: int
+
+    def split(self, number: int) -> Split:
+        units = Units(self.data, stream(self.seed, "comparison split", number))
+        return units.holdout(self.test_size, "test_size")
+
+    def run(self, name: str, predictor: Any, number: int) -> tuple[str, int, dict[str, Any]]:
+        """The name, the number, and a record of the measures and of the warnings raised."""
+        # A worker's warnings would never reach the user, and local ones would repeat every split.
+        with warnings.catch_warnings(
+            record=True, action="always", category=CpstatWarning
+        ) as raised:
+            try:
+                measures = self._measure(predictor, number)
+            except ValueError as error:
+                raise ValueError(f"{name}, on split {number}: {error}") from error
+        texts = sorted({" ".join(str(warning.message).split()) for warning in raised})
+        return name, number, {"measures": measures, "warnings": texts}
+
+    def _measure(self, predictor: Any, number: int) -> dict[str, Any]:
+        train_rows, test_rows = self.split(number)
+        train, test = self.data[train_rows], self.data[test_rows]
+        weights = np.ones(len(test)) if self.weights is None else self.weights[test_rows]
+        if not (counted := weights > 0).any():
+            raise ValueError("every test row has the weight 0. Hold out more rows.")
+        seed = as_seed(stream(self.seed, "comparison fit", number))
+        start = perf_counter()
+        model = clone(predictor).set_params(random_state=seed)
+        model.fit(train.X, train.y, groups=train.groups)
+        fitted = perf_counter()
+        evidence = model.evaluate(test.X, test.y, self.alpha, groups=test.groups)
+        evaluated = perf_counter()
+
+        def mean(values: Array) -> float:
+            return float(np.average(values[counted], weights=weights[counted]))
+
+        # Random splits are exchangeable, but a proof under weights is about other rows.
+        weighted = self.weights is not None or is_weighted(predictor)
+        proved = evidence.guarantee.kind == "finite-sample" and not weighted
+        if evidence.task == "classification":
+            proved = proved and set(test.y.tolist()) <= set(train.y.tolist())
+        return {
+            "n_test": len(evidence),
+            "coverage": mean(evidence.covered),
+            "size": mean(evidence.sizes),
+            "infinite": mean(np.isinf(evidence.sizes)),
+            "proved": evidence.guarantee.coverage if proved else 0.0,
+            "fit_seconds": fitted - start,
+            "evaluate_seconds": evaluated - fitted,
+        }
+
+
+def is_weighted(predictor: Any) -> bool:
+    # A RecalibratedCP keeps the setting on the predictor inside it.
+    inner = predictor.estimator
+    weighted_inside = hasattr(inner, "evaluate") and is_weighted(inner)
+    return weighted_inside or getattr(predictor, "weights", None) is not None
+
+
+def row_weights(weights: Callable[[Any], Any] | None, data: Data) -> Array | None:
+    if weights is None:
+        return None
+    values = np.asarray(weights(data.X) if callable(weights) else (), dtype=float)
+    if values.shape != (len(data),) or not (np.isfinite(values) & (values >= 0)).all():
+        raise ValueError(
+            "weights must be a function of X that gives each row one finite number, 0 or more."
+        )
+    return values
