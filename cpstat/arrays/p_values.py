@@ -33,6 +33,11 @@ def pooled_p_values(
     return ((above + u * tied).sum(axis=-1) + own_weight * own_u) / (total + own_weight)
 
 
+def pooled_coverage(alpha: float, total: int, K: int, own_weight: float, slack: float) -> float:
+    """A lower bound, perhaps negative: a pooled p-value is a weighted mean of K, less a slack."""
+    return float(1 - min(K, 2) * (alpha * (total + own_weight) + slack) / (total + K))
+
+
 def reranked_p_values(sorted_reference: Array, merged: Array, u: Array) -> Array:
     """Take minus a merged p-value as a score, and rank it among those of held-out rows."""
     return inductive_p_values(*rank_counts(sorted_reference, -merged), len(sorted_reference), u)

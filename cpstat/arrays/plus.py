@@ -6,7 +6,7 @@ import numpy as np
 
 from cpstat.arrays.inputs import Array
 from cpstat.arrays.intervals import absolute_error
-from cpstat.arrays.p_values import inductive_p_values, rank_counts
+from cpstat.arrays.p_values import inductive_p_values, pooled_coverage, rank_counts
 from cpstat.arrays.ranks import conformal_rank, exact_alpha
 
 
@@ -98,5 +98,5 @@ def cv_plus_coverage(sizes: Array, alpha: float) -> float:
     if n == K:
         return float(1 - 2 * level)
     # CV+ contains the cross-conformal set, whose bound needs no equal folds.
-    pooled = float(1 - 2 * level - 2 * (1 - level) * (K - 1) / (n + K))
+    pooled = pooled_coverage(alpha, n, K, own_weight=1, slack=K - 1)
     return pooled if np.ptp(sizes) else max(pooled, 1 - 2 * alpha - math.sqrt(2 / n))

@@ -69,7 +69,7 @@ class Scan:
         """
         observed = self.statistics(np.flatnonzero(mark))
         largest, fewer = abs(observed).max(initial=0), min(mark.sum(), (~mark).sum())
-        null, exceedances = [], 0
+        null, exceedances = list[float](), 0
         while len(null) < runs and exceedances < _ENOUGH_EXCEEDANCES:
             rows = rng.choice(self.m, fewer, replace=False, shuffle=False)
             null.append(abs(self.statistics(rows)).max(initial=0))

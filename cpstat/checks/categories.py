@@ -1,6 +1,7 @@
 """A Mondrian predictor promises coverage in every category, so each is tested on its own urn."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -36,10 +37,10 @@ class CategoryTest:
         self.pvalue = min(1.0, least * len(self._tests))
 
     def judge(self, level: float) -> Check:
-        table = []
+        table: list[dict[str, Any]] = []
         for name, (test, n, m) in self._tests.items():
             low, high = test.valid_range(level / len(self._tests))
-            verdict = test.side if test.pvalue * len(self._tests) <= level else None
+            side = test.side if test.pvalue * len(self._tests) <= level else None
             table.append(
                 {
                     "category": name,
@@ -48,18 +49,20 @@ class CategoryTest:
                     "coverage": test.coverage,
                     "valid_from": low,
                     "valid_to": high,
-                    "rejected_as": verdict,
+                    "rejected_as": side,
                 }
             )
         rejected = [row for row in table if row["rejected_as"]]
         worst = min(rejected or table, key=lambda row: row["coverage"])
         verdict = worst["rejected_as"] or "consistent"
-        where = f"{worst['category']}, with {percent(worst['coverage'])} of {worst['rows']:,} rows covered"
+        where = f"{worst['category']}: {percent(worst['coverage'])} of {worst['rows']:,} rows"
         finding = f"No category departs from its promise. The lowest is {where}."
         advice = "Small categories are tested weakly: see each one's valid range."
         if rejected:
-            finding = f"{len(rejected)} of {len(table)} categories depart from their promise, led by {where}."
-            advice = "Calibrate again on rows of those categories that are like the ones you will predict."
+            finding = (
+                f"{len(rejected)} of {len(table)} categories miss their level, led by {where}."
+            )
+            advice = "Calibrate those categories again, on rows like the ones you will predict."
         drawn = [
             {
                 "by": "category",

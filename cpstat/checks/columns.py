@@ -14,7 +14,7 @@ def column_of(evidence: Evidence, given: Any, argument: str) -> pd.Series:
     if isinstance(given, str | int):
         X = evidence.X
         if isinstance(X, np.ndarray) and X.ndim == 2 and given in range(X.shape[1]):
-            return pd.Series(X[:, given], name=given).infer_objects()
+            return pd.Series(X[:, int(given)], name=given).infer_objects()
         if not isinstance(X, pd.DataFrame) or given not in X.columns:
             raise ValueError(
                 f"{argument}={given!r} is not a column of the evidence's X. "

@@ -118,8 +118,8 @@ class ConditionalTest:
         sentences = []
         if weak_class:
             sentences.append(
-                f"Rows of the class {weak_class['stratum']} are covered {percent(weak_class['coverage'])} "
-                f"of the time, in {weak_class['rows']:,} rows."
+                f"The class {weak_class['stratum']} is under-covered: "
+                f"{percent(weak_class['coverage'])} of {weak_class['rows']:,} rows."
             )
         sentences.append(
             "Coverage depends on X." if depends else "No dependence of coverage on X shows."
@@ -146,8 +146,8 @@ class ConditionalTest:
             finding=" ".join(sentences),
             advice=self._advice(verdict, subgroup.get("subgroup_column"), weak_class is not None),
             method=(
-                f"Up to {MOST_COLUMNS} columns, the prediction and the width are cut into bins. The "
-                f"statistic is the largest likelihood ratio, over {self._slices:,} slices, between "
+                f"Up to {MOST_COLUMNS} columns, the prediction and the width are cut into bins. "
+                f"The statistic is the largest likelihood ratio, over {self._slices:,} slices, of "
                 "the errors inside a slice and outside. Its null comes from permuting the errors "
                 f"over {len(self._missed):,} rows, which is exact. The subgroup is searched on a "
                 "random half of the rows and measured on the other."

@@ -29,14 +29,6 @@ SHORTFALL_ADVICE = (
     "related rows were kept together, and that the test rows come from the same population; "
     "then calibrate again on rows like those you will predict."
 )
-SURPLUS_ADVICE = (
-    "The predictions are safe to use, but larger than they need to be. Check whether the test "
-    "rows are easier than the calibration rows, and calibrate again on rows like them."
-)
-AGGREGATE_ADVICE = (
-    "The predictions are safe to use, but larger than they need to be. Components that disagree "
-    "are the usual reason: see the ranking check."
-)
 INTERVAL = (
     "The 95% interval is Clopper and Pearson's, for the coverage of this one fitted predictor."
 )
@@ -83,7 +75,7 @@ class CoverageTest:
         self.judge = cache(self._judge)
 
     def _count_untied(self) -> int | None:
-        """Ties make unsmoothed sets cover more by design, so a surplus is judged with ties broken."""
+        """Ties make unsmoothed sets cover more by design, so a surplus is judged without them."""
         evidence = self._evidence
         if evidence.p_values is None or evidence.smooth is None:
             return None
@@ -105,7 +97,7 @@ class CoverageTest:
         if self.pvalue <= level:
             verdict, advice = self.side, SHORTFALL_ADVICE
             if verdict == "conservative":
-                advice = SURPLUS_ADVICE if self._evidence.components is None else AGGREGATE_ADVICE
+                advice = _surplus_advice(self._evidence)
         elif self._evidence.urns is None and (doubt := self._depends_on_size(level)):
             verdict, advice = "inconclusive", doubt
         elif chance < POWER:
@@ -148,12 +140,14 @@ class CoverageTest:
 
         if not rejects(math.inf):
             return None
-        verdict = "violated" if self._errors > alpha * self._m else "conservative"
+        verdict, side = (
+            ("violated", "below") if self._errors > alpha * self._m else ("conservative", "above")
+        )
         rows = first_enough(rejects, 10**7) or 10**7
         return (
-            f"This fitted predictor's coverage is clearly {'below' if verdict == 'violated' else 'above'} "
-            "what was asked, but a valid method can do that by chance if it has few calibration rows. "
-            f"With about {rows:,} or more the verdict is {verdict}. Find out their number, and pass "
+            f"This fitted predictor's coverage is clearly {side} what was asked, but a valid "
+            "method can do that by chance if it has few calibration rows. With about "
+            f"{rows:,} or more the verdict is {verdict}. Find out their number, and pass "
             f"{remedies.argument(self._evidence, 'n_calibration')}."
         )
 
@@ -206,7 +200,7 @@ class CoverageTest:
             )
         if math.isinf(self._n):
             return "The rows are independent, so the errors are binomial. Exact two-sided test."
-        law = f"All test rows share {self._n:,.0f} calibration rows, so a valid predictor's errors are"
+        law = f"The test rows share {self._n:,.0f} calibration rows, so their errors are"
         if evidence.effective_sample_size is not None:
             law = (
                 "Weighted p-values follow no urn. The weights near the threshold are worth "
@@ -242,6 +236,18 @@ class CoverageTest:
                 Layer("rule", [self._evidence.coverage], label="Observed"),
             ),
         )
+
+
+def _surplus_advice(evidence: Evidence) -> str:
+    reason = "Check whether the test rows are easier than the calibration rows."
+    if evidence.components is not None:
+        reason = "Components that disagree are the usual reason: see the ranking check."
+    elif evidence.stability is not None:
+        reason = (
+            "The usual reason is that left-out models are weaker than the whole one, as with few "
+            "trees or folds: see the stability check."
+        )
+    return f"The predictions are safe to use, but larger than they need to be. {reason}"
 
 
 def _direction(error_rate: float, alpha: float) -> str:

@@ -31,9 +31,9 @@ CAVEATS = {
     "conditional_coverage": "But coverage is uneven: some rows are covered less often than others.",
 }
 OPTIMISTIC = Remark(
-    "No column differs between the calibration and test rows, and nothing drifts, yet the test rows "
-    "score worse. The calibration scores are probably too good because the model had seen those "
-    "rows. Otherwise, the way that y depends on X has changed.",
+    "No column differs between the calibration and test rows, and nothing drifts, yet the test "
+    "rows score worse. The calibration scores are probably too good because the model had seen "
+    "those rows. Otherwise, the way that y depends on X has changed.",
     "optimistic calibration",
     "Calibrate on rows that played no part in fitting or tuning. For out-of-bag errors, use the "
     "bags that the trees were really grown on. If rows are related, keep them together in groups.",

@@ -163,7 +163,10 @@ class UniformityTests:
         caption = "The error rate that the p-values give at every level."
         bands = []
         if not self.withheld:
-            caption += f" A valid predictor's whole curve stays inside the band {100 * (1 - level):.4g}% of the time."
+            share = f"{100 * (1 - level):.4g}%"
+            caption += (
+                f" A valid predictor's whole curve stays inside the band {share} of the time."
+            )
             bands.append(Layer("band", levels, low, high, "Simultaneous band", "reference"))
         return Chart(
             "Error curve",

@@ -1,6 +1,5 @@
 """`cpstat crosscheck`: compare forest intervals with R's on a table."""
 
-import json
 from typing import Any
 
 import click
@@ -48,7 +47,7 @@ def crosscheck_command(context: click.Context, /, **given: Any) -> None:
             from cpstat.cli.sources import Source, load_problem
             from cpstat.cli.tables.table import ReadOptions
             from cpstat.report.files import write_text
-            from cpstat.report.storage import _tag_infinities
+            from cpstat.report.storage import strict_json
 
             source = Source(given["file"], given["example"], None, None)
             problem = load_problem(source, gather(ReadOptions, given), gather(Roles, given))
@@ -73,8 +72,7 @@ def crosscheck_command(context: click.Context, /, **given: Any) -> None:
             except ImportError as error:
                 raise BadInput(str(error)) from error
         if given["json"]:
-            stored = _tag_infinities(check.to_dict())
-            write_text(given["json"], json.dumps(stored, allow_nan=False, indent=1) + "\n")
+            write_text(given["json"], strict_json(check.to_dict()))
     if not given["quiet"]:
         print_result(str(check))
     context.exit(int(check.verdict != "consistent"))

@@ -11,8 +11,8 @@ class Components(ArrayResult):
     """How each of K components ranked the true label of each of m test rows.
 
     ``ranks`` (m, K) are the components' smoothed p-values. Each was drawn from a stretch of
-    [0, 1], given by ``starts`` and ``widths``. ``overlap`` (K, K) counts the calibration rows that two
-    components share, so its diagonal holds their sizes. ``mean_size`` is the mean set size or
+    [0, 1], given by ``starts`` and ``widths``. ``overlap`` (K, K) counts the calibration rows that
+    two components share, so its diagonal holds their sizes. ``mean_size`` is the mean set size or
     width on a sample of the test rows, and ``recalibrated_size`` what it is there when the merged
     p-values are recalibrated on the test rows.
     """

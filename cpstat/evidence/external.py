@@ -99,7 +99,7 @@ def calibration_size(n_calibration: Any, independent: bool) -> float | None:
     is_number = isinstance(n_calibration, Real) and not isinstance(n_calibration, bool)
     if not is_number or not n_calibration >= 1:
         raise ValueError(
-            f"n_calibration must be the number of calibration rows, 1 or more; got {n_calibration!r}."
+            f"n_calibration counts the calibration rows, so is 1 or more; got {n_calibration!r}."
         )
     return int(n_calibration) if float(n_calibration).is_integer() else float(n_calibration)
 

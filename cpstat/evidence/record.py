@@ -169,7 +169,7 @@ class Evidence(ArrayResult):
 
     @property
     def urns(self) -> Urns | None:
-        """The calibration and test rows of each category; None if the calibration size is unknown."""
+        """The calibration and test rows of each category, if they are known."""
         if self.categories is None:
             return None if self.n_calibration is None else ((self.n_calibration, len(self)),)
         sizes = self.categories.n_calibration.tolist()

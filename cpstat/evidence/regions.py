@@ -64,7 +64,7 @@ def _from_matrix(sets: Any, classes: Any, y: Array) -> tuple[Array, Array, list[
     if matrix.ndim != 2 or pd.isna(matrix).any() or not np.isin(matrix, [0, 1]).all():
         raise ValueError(
             "A matrix of sets needs a row per test row and a column per class, holding only true "
-            f"and false or 1 and 0; this one has the shape {matrix.shape}. Give one level at a time."
+            f"and false or 1 and 0; this one has the shape {matrix.shape}. Give one alpha."
         )
     remarks = []
     if classes is None:
@@ -81,7 +81,7 @@ def _from_matrix(sets: Any, classes: Any, y: Array) -> tuple[Array, Array, list[
 def _from_lists(sets: Any, classes: Any) -> tuple[Array, Array]:
     if not all(isinstance(s, Collection) and not isinstance(s, str) for s in sets):
         raise ValueError(
-            "Each set must be a list of labels, such as ['spam'] or []. Split text like 'a,b' first."
+            "Each set must be a list of labels, such as ['spam'] or []. Split text like 'a,b'."
         )
     named = [label for labels in sets for label in labels]
     known = np.asarray(pd.Series([*(() if classes is None else classes), *named]).unique())

@@ -17,7 +17,7 @@ from cpstat.predictors.models import predictions
 
 @dataclass(frozen=True)
 class BandError(ValueMeasure):
-    """An output is the prediction, the band's two ends, and the scale. A residual's band is a point."""
+    """An output is the prediction, the band's two ends (a residual's are one), and the scale."""
 
     choice: Residual | Quantiles
     ends: tuple[Any, ...] = ()

@@ -14,7 +14,7 @@ from cpstat.predictors.scored import ScoredPredictor
 
 
 class DistributionPredictor(ScoredPredictor):
-    """These verbs need a regressor with ``nonconformity="signed"``, or ``Residual(side="signed")``."""
+    """These verbs need ``nonconformity="signed"``, or ``Residual(side="signed")``."""
 
     def predict_cdf(
         self, X: Any, y: ArrayLike, *, smooth: bool = False, random_state: RandomState = None

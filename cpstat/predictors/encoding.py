@@ -79,7 +79,7 @@ def _frequent_levels(column: pd.Series, most: int) -> pd.Index:
 
 
 class AnyTable(TableEncoder):
-    """As ``TableEncoder``, for arrays too. Sparse matrices are numbers already, and pass through."""
+    """As ``TableEncoder``, for arrays too. Sparse matrices pass through."""
 
     def fit(self, X: Any, y: Any = None) -> Self:
         self.sparse_ = sparse.issparse(X)

@@ -8,7 +8,12 @@ from scipy import sparse
 
 from cpstat.arrays.inputs import Array, RandomState, require_choice, stream
 from cpstat.arrays.merging import RULES, apply_rule, ruger_order
-from cpstat.arrays.p_values import inductive_p_values, pooled_p_values, reranked_p_values
+from cpstat.arrays.p_values import (
+    inductive_p_values,
+    pooled_coverage,
+    pooled_p_values,
+    reranked_p_values,
+)
 from cpstat.arrays.ranks import exact_alpha, exceeds
 from cpstat.evidence import Components, Remark
 from cpstat.evidence.rows import take
@@ -103,11 +108,9 @@ class EnsemblePredictor(DistributionPredictor):
         conditions = ["The splits do not depend on the values of X or y."]
         conditions += [HULL] * (not self._classify) + [FIXED_EDGES] * self._chose_edges
         if self._merge == POOLED:
-            # The pooled p-value is a weighted mean of K p-values, less a slack; see the docs.
             totals, own = self._sizes.sum(axis=0), self._own_weight
-            total = totals[totals > 0].min()
             slack = len(self._tails) * (K if smooth and self._ties == "independent" else K - own)
-            coverage = 1 - min(K, 2) * (alpha * (total + own) + slack) / (total + K)
+            coverage = pooled_coverage(alpha, totals[totals > 0].min(), K, own, slack)
         elif (factor := RULES[self._merge].factor) is not None:
             coverage = float(1 - factor(K) * exact_alpha(alpha))
         else:

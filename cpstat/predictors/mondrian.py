@@ -56,7 +56,7 @@ class Partition:
             edges = np.unique(as_vector(edges, "mondrian_bins"))
         if isinstance(mondrian, np.ndarray | pd.Series):
             raise ValueError(
-                "New rows need a category too, so mondrian names a column of X, or is a function of X."
+                "New rows need a category too, so mondrian is a column's name or a function of X."
             )
         keyword = isinstance(mondrian, str) and mondrian in ("class", "prediction")
         if keyword and mondrian == "class" and classes is None:

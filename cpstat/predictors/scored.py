@@ -121,14 +121,18 @@ class ScoredPredictor(ConformalPredictor):
     def _combine(self, above: Array, tied: Array, n: Array, u: Array) -> Array:
         return inductive_p_values(above[..., 0], tied[..., 0], n[..., 0], u[:, :1])
 
+    def _tail_p_values(self, outputs: Outputs, outcome: Any, u: Array, tail: str) -> Array:
+        above, tied, n = self._counts(outputs, outcome, tail)
+        return self._combine(above, tied, n, u)
+
     def _p_values(self, outputs: Outputs, outcome: Any, u: Array) -> Array:
         if len(self._tails) == 1:
-            return self._combine(*self._counts(outputs, outcome, self._tails[0]), u)
+            return self._tail_p_values(outputs, outcome, u, self._tails[0])
         outcomes = np.hsplit(outcome, 2) if outcome.ndim == 2 else (outcome, outcome)
         # With mirrored draws the two p-values sum to 1, so twice the smaller is exactly uniform.
         draws = u, np.where(u == 1, 1, 1 - u)
         each = [
-            self._combine(*self._counts(outputs, own, tail), own_u)
+            self._tail_p_values(outputs, own, own_u, tail)
             for tail, own, own_u in zip(self._tails, outcomes, draws, strict=True)
         ]
         return np.minimum(2 * np.minimum(*each), 1)
@@ -148,8 +152,8 @@ class ScoredPredictor(ConformalPredictor):
         endless = int((np.isinf(found["lower"]) & np.isinf(found["upper"])).sum())
         if endless and outputs.weights is not None:
             warn(
-                f"{endless:,} of {len(outputs):,} rows have infinite bounds, because each weighs too "
-                "much against the calibration rows. Add calibration rows like them."
+                f"{endless:,} of {len(outputs):,} rows have infinite bounds, because each weighs "
+                "too much against the calibration rows. Add calibration rows like them."
             )
         return (
             {name: v.clip(*self._measure.limits) for name, v in found.items()}

@@ -22,7 +22,7 @@ def row_weights(weights: Any, X: Any) -> Array | None:
         return None
     if not callable(weights) and not isinstance(weights, str | int):
         raise ValueError(
-            "New rows need a weight too, so weights is a function of X or names one of its columns. "
+            "New rows need a weight too, so weights is a function of X or a column's name. "
             "To estimate one, use estimate_weights."
         )
     values = as_vector(
@@ -30,8 +30,8 @@ def row_weights(weights: Any, X: Any) -> Array | None:
     )
     if len(values) != X.shape[0] or not ((values >= 0) & (values < np.inf)).all():
         raise ValueError(
-            f"weights must give each of the {X.shape[0]:,} rows a finite number, 0 or more; it gave "
-            f"{len(values):,}, from {values.min():g} to {values.max():g}."
+            f"weights must give each of the {X.shape[0]:,} rows a finite number, 0 or more; "
+            f"it gave {len(values):,}, from {values.min():g} to {values.max():g}."
         )
     return values
 

@@ -27,9 +27,12 @@ def _untag_infinity(value: dict[str, Any]) -> Any:
     return value["infinity"] * math.inf if value.keys() == {"infinity"} else value
 
 
-def audit_json(audit: Audit) -> str:
-    stored = {"format": FORMAT, "format_version": FORMAT_VERSION, **audit.to_dict()}
+def strict_json(stored: dict[str, Any]) -> str:
     return json.dumps(_tag_infinities(stored), allow_nan=False, indent=1) + "\n"
+
+
+def audit_json(audit: Audit) -> str:
+    return strict_json({"format": FORMAT, "format_version": FORMAT_VERSION, **audit.to_dict()})
 
 
 def _charts(stored: list[dict[str, Any]]) -> tuple[Chart, ...]:

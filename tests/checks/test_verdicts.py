@@ -77,7 +77,7 @@ def test_the_same_evidence_always_gets_the_same_p_value():
         (lambda: audit([0.1, 0.2]), "take an Evidence"),
         (lambda: audit(with_errors(1), significance=5), "significance"),
         (lambda: check_uniformity(with_errors(1), "KS"), "'ks', 'chi2', 'ad'"),
-        (lambda: Evidence.from_p_values([0.5]), "independent=True"),
+        (lambda: Evidence.from_p_values([0.5], n_calibration=0), "1 or more"),
         (lambda: Evidence.from_p_values([0.5], n_calibration=9, independent=True), "not both"),
         (lambda: Evidence.from_p_values([50], n_calibration=9), "between 0 and 1"),
         (lambda: Evidence.from_scores([1] * 9, [[1, 2]]), "one number per row"),
