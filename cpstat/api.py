@@ -22,6 +22,8 @@ from cpstat.predictors.transductive import TransductiveCP
 from cpstat.predictors.weights import estimate_weights
 from cpstat.report.storage import read_audit
 from cpstat.results import Audit, Check, Guarantee, Intervals, Sets, Stability, StabilityBound
+from cpstat.results.comparison import Comparison
+from cpstat.studies.compare import compare
 from cpstat.studies.disagreement import disagreement_curve
 from cpstat.studies.r_parity import check_r_parity
 from cpstat.warning import CpstatWarning
@@ -32,7 +34,7 @@ __all__ = [
     "Audit",
     "BootstrapCP",
     "CVPlus",
-    "Check",
+    "Check", "Comparison", "compare",
     "CpstatWarning",
     "CrossCP",
     "Evidence",

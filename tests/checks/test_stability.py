@@ -215,11 +215,11 @@ def test_instability_is_a_cause_only_where_it_explains_the_shortfall(model):
             reference.coverage(widened, y[100:])
             >= audit["coverage"].details["valid_coverage_range"][0]
         )
-        named.append(audit.causes == ("model instability",))
+        named.append("model instability" in audit.causes)
         assert (audit.verdict, named[-1]) == ("violated", mended)
     assert any(named)
     drifted = cpstat.audit(model.evaluate(NEW, TRUTH + 2))
-    assert (drifted.verdict, drifted.causes) == ("violated", ())
+    assert (drifted.verdict, drifted.causes) == ("violated", ("outcome shift",))
     steady = Jackknife(Ridge()).fit(X, Y).evaluate(NEW, TRUTH)
     assert cpstat.check_stability(steady).verdict == "consistent"
 

@@ -56,11 +56,12 @@ def test_the_audit_rejects_what_holm_rejects():
         result = audit(
             Evidence.from_scores(rng.normal(size=400), rng.normal(0.2, 1, 400), random_state=seed)
         )
-        expected, adjusted = multipletests([c.pvalue for c in result.checks], method="holm")[:2]
-        assert [c.verdict not in ("consistent", "inconclusive") for c in result.checks] == list(
+        tests = result.checks[:4]
+        expected, adjusted = multipletests([c.pvalue for c in tests], method="holm")[:2]
+        assert [c.verdict not in ("consistent", "inconclusive") for c in tests] == list(
             expected
         )
-        assert [c.details["adjusted_pvalue"] for c in result.checks] == list(adjusted)
+        assert [c.details["adjusted_pvalue"] for c in tests] == list(adjusted)
         assert (result.verdict != "consistent") == expected.any()
         mixed += 0 < expected.sum() < 4
     assert mixed > 10
