@@ -16,10 +16,10 @@ from tqdm import tqdm
 from cpstat.arrays.inputs import RandomState, as_count, as_seed
 from cpstat.arrays.ranks import exact_alpha
 from cpstat.evidence.external import digest
+from cpstat.evidence.rows import row_hashes
 from cpstat.predictors.base import ConformalPredictor
 from cpstat.predictors.data import Data
 from cpstat.predictors.description import describe
-from cpstat.predictors.fingerprints import row_hashes
 from cpstat.predictors.models import classifies
 from cpstat.results.comparison import Comparison, Run
 from cpstat.studies.checkpoint import Checkpoint

@@ -58,9 +58,7 @@ def test_the_audit_rejects_what_holm_rejects():
         )
         tests = result.checks[:4]
         expected, adjusted = multipletests([c.pvalue for c in tests], method="holm")[:2]
-        assert [c.verdict not in ("consistent", "inconclusive") for c in tests] == list(
-            expected
-        )
+        assert [c.verdict not in ("consistent", "inconclusive") for c in tests] == list(expected)
         assert [c.details["adjusted_pvalue"] for c in tests] == list(adjusted)
         assert (result.verdict != "consistent") == expected.any()
         mixed += 0 < expected.sum() < 4
