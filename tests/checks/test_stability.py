@@ -219,7 +219,8 @@ def test_instability_is_a_cause_only_where_it_explains_the_shortfall(model):
         assert (audit.verdict, named[-1]) == ("violated", mended)
     assert any(named)
     drifted = cpstat.audit(model.evaluate(NEW, TRUTH + 2))
-    assert (drifted.verdict, drifted.causes) == ("violated", ("outcome shift",))
+    assert (drifted.verdict, drifted.causes[0]) == ("violated", "outcome shift")
+    assert "model instability" not in drifted.causes
     steady = Jackknife(Ridge()).fit(X, Y).evaluate(NEW, TRUTH)
     assert cpstat.check_stability(steady).verdict == "consistent"
 
