@@ -1,47 +1,60 @@
 """`cpstat audit`: its options, and how they must fit together."""
 
-from pathlib import Path
+from dataclasses import fields
 from typing import Any
 
 import click
-from click.core import ParameterSource
 
-from cpstat.cli.console import open_console, print_result
-from cpstat.cli.methods import AGGREGATES, unsuited_option, unused_option
-from cpstat.cli.models import ENSEMBLES
+from cpstat.cli.combinations import check_one_predictor, check_source, typed
+from cpstat.cli.console import Console, open_console, print_result
+from cpstat.cli.methods import AGGREGATES
 from cpstat.cli.options import (
     TABLE_FILE,
     Share,
+    alpha_option,
     column_options,
+    columns_option,
     file_options,
     gather,
-    predictor_options,
-    stability_options,
+    quiet_option,
+    report_options,
+    source_options,
 )
-from cpstat.cli.outputs import check_report_paths
+from cpstat.cli.outputs import check_report_paths, input_paths, write_reports
+from cpstat.cli.predictor_options import one_predictor_options, stability_options
+from cpstat.cli.settings import Margin, Settings
 
-# Copies of cpstat.datasets.TARGETS and cpstat.results.VERDICTS, which are too slow to import
-# for --help. A test keeps them equal.
-EXAMPLES = ("spambase", "ames")
+# A copy of cpstat.results.VERDICTS, which is too slow to import for --help. A test keeps it equal.
 VERDICTS = ("consistent", "conservative", "miscalibrated", "violated", "inconclusive")
 
-REPORT_FILE = click.Path(path_type=Path, readable=False)
+_OUTPUTS = ("lower", "upper", "sets", "p_values")
+_FITTING = (
+    *("example", "task", "test", "test_sheet", "test_size", "curve"),
+    *(f.name for f in (*fields(Settings), *fields(Margin)) if f.name not in ("alpha", "seed")),
+)
 
 
 @click.command("audit", context_settings={"show_default": True})
-@click.argument("file", type=TABLE_FILE, required=False)
-@click.option("--example", type=click.Choice(EXAMPLES), help="Embedded data, in place of FILE.")
+@source_options
 @column_options
-@click.option("--out", type=REPORT_FILE, default="audit.html", help="The HTML report.")
-@click.option("--json", type=REPORT_FILE, help="Also write the report as JSON.")
-@click.option("--alpha", default=0.1, help="Promised error rate: 0.1 is 90% coverage.")
+@report_options("audit.html")
+@alpha_option
 @click.option(
     "--significance", type=Share(), default=0.05, help="Largest chance of a false accusation."
 )
+@columns_option("--by", "Report coverage by this column.")
+@click.option("--time", metavar="COLUMN", help="The order in which to look for drift.")
+@click.option("--lower", metavar="COLUMN", help="Audit these lower bounds, and fit nothing.")
+@click.option("--upper", metavar="COLUMN", help="Audit these upper bounds, and fit nothing.")
+@columns_option("--sets", "Audit these sets: one column of labels, or a column per label.")
+@click.option("--p-values", metavar="COLUMN", help="Audit these p-values of the true outcomes.")
+@click.option("--prediction", metavar="COLUMN", help="Point predictions beside bounds or sets.")
+@click.option("--n-calibration", type=click.IntRange(1), help="Calibration rows behind them.")
+@click.option("--independent", is_flag=True, help="They share no calibration rows.")
 @click.option("--test", type=TABLE_FILE, help="Test rows, in place of a random split.")
 @click.option("--test-sheet", metavar="NAME", help="The sheet of --test, if not that of --sheet.")
 @click.option("--test-size", type=Share(), default=0.25, help="Share of FILE held out to audit.")
-@predictor_options
+@one_predictor_options
 @click.option("--curve", is_flag=True, help="Refit an aggregate at growing sample sizes.")
 @stability_options
 @file_options
@@ -51,10 +64,10 @@ REPORT_FILE = click.Path(path_type=Path, readable=False)
     multiple=True,
     help="Exit with 1 on this verdict, after writing the report. Repeatable.",
 )
-@click.option("--quiet", is_flag=True, help="Print only warnings and errors.")
+@quiet_option
 @click.pass_context
 def audit_command(context: click.Context, /, **given: Any) -> None:
-    """Fit a conformal predictor to a table and test its promise on held-out rows.
+    """Test a conformal predictor's promise: one fitted here, or one whose output is in FILE.
 
     FILE is CSV, TSV, xlsx or Parquet, with a header, and at most 1 GB and 50 million cells.
     The exit status is 0 when the report is written, 1 on a --fail-on verdict, 2 on bad input.
@@ -62,24 +75,14 @@ def audit_command(context: click.Context, /, **given: Any) -> None:
     \b
       cpstat audit patients.csv --target outcome
       cpstat audit --example spambase --json audit.json
+      cpstat audit theirs.csv --target price --lower lo --upper hi --alpha 0.1
     """
-    _check_combination(context, given)
+    external = bool(typed(context, _OUTPUTS))
+    (_check_external if external else _check_fitted)(context, given)
     reports = {f"--{name}": given[name] for name in ("out", "json") if given[name]}
-    with open_console(steps=5, quiet=given["quiet"]) as console:
-        with console.step("Starting"):
-            check_report_paths(reports, [given[name] for name in ("file", "test") if given[name]])
-            from cpstat.cli.auditing import Design, run_audit, write_reports
-            from cpstat.cli.problem import Roles
-            from cpstat.cli.settings import Settings
-            from cpstat.cli.sources import Source, load_problem
-            from cpstat.cli.tables.table import ReadOptions
-
-            source, design = gather(Source, given), gather(Design, given)
-        with console.step("Reading"):
-            problem = load_problem(source, gather(ReadOptions, given), gather(Roles, given))
-        if not given["quiet"]:
-            console.say(f"Task: {problem.task}, because {problem.task_reason}.")
-        result = run_audit(problem, gather(Settings, given), design, console)
+    with open_console(steps=3 if external else 4, quiet=given["quiet"]) as console:
+        check_report_paths(reports, input_paths(given))
+        result = (_audit_external if external else _audit_fitted)(given, console)
         with console.step("Writing"):
             write_reports(result, given["out"], given["json"])
     if not given["quiet"]:
@@ -89,19 +92,65 @@ def audit_command(context: click.Context, /, **given: Any) -> None:
         context.exit(1)
 
 
-def _check_combination(context: click.Context, given: dict[str, Any]) -> None:
-    """An option that would have no effect is refused, lest the user believe that it had one."""
-    if bool(given["file"]) == bool(given["example"]):
-        context.fail("Give either a FILE or --example, such as --example spambase.")
-    if given["file"] and not given["target"]:
-        context.fail("Name the column to predict with --target COLUMN.")
-    if given["test"] and context.get_parameter_source("test_size") != ParameterSource.DEFAULT:
+def _audit_fitted(given: dict[str, Any], console: Console) -> Any:
+    with console.step("Reading"):
+        from cpstat.cli.auditing import Design, run_audit
+        from cpstat.cli.breakdown import Breakdown
+        from cpstat.cli.sources import load_given
+
+        problem, settings = load_given(given, console)
+    design, margin = gather(Design, given), gather(Margin, given)
+    return run_audit(problem, settings, design, margin, gather(Breakdown, given), console)
+
+
+def _audit_external(given: dict[str, Any], console: Console) -> Any:
+    with console.step("Reading"):
+        from cpstat.cli.auditing import Design, audit_external
+        from cpstat.cli.breakdown import Breakdown
+        from cpstat.cli.external import Claim, read_evidence
+        from cpstat.cli.features import Roles
+        from cpstat.cli.sources import check_sheet
+        from cpstat.cli.tables.reading import read_table
+        from cpstat.cli.tables.table import ReadOptions
+
+        check_sheet("--sheet", given["sheet"], given["file"])
+        options = gather(ReadOptions, given)
+        table = read_table(given["file"], options, given["target"] or given["p_values"])
+        evidence, table = read_evidence(table, gather(Roles, given), gather(Claim, given))
+    return audit_external(evidence, table, gather(Design, given), gather(Breakdown, given), console)
+
+
+def _check_fitted(context: click.Context, given: dict[str, Any]) -> None:
+    check_source(context, given)
+    if stray := typed(context, ["prediction", "n_calibration", "independent"]):
+        context.fail(f"{stray[0]} applies only with --lower, --upper, --sets or --p-values.")
+    if given["test"] and typed(context, ["test_size"]):
         context.fail("--test supplies the test rows, so --test-size has no use. Give only one.")
     if given["test_sheet"] and not given["test"]:
         context.fail("--test-sheet needs --test FILE, which may be the same workbook.")
-    if given["trees"] and given["model"] not in ENSEMBLES:
-        context.fail(f"--trees applies only to --model {', '.join(ENSEMBLES)}.")
     if given["curve"] and given["method"] not in AGGREGATES:
         context.fail(f"--curve applies only to --method {', '.join(AGGREGATES)}.")
-    if reason := unused_option([given["method"]], given) or unsuited_option(given):
-        context.fail(reason)
+    check_one_predictor(context, given)
+    if (weighting := typed(context, ["weights", "shift_to"])) and not given["test"]:
+        context.fail(
+            f"{weighting[0]} calibrates for shifted rows, which a random split does not hold. "
+            "Give shifted rows with --test FILE, or use cpstat compare."
+        )
+
+
+def _check_external(context: click.Context, given: dict[str, Any]) -> None:
+    outputs = typed(context, _OUTPUTS)
+    if len(outputs) > 1 and outputs != ["--lower", "--upper"]:
+        context.fail(f"Audit bounds, sets or p-values, one at a time; got {', '.join(outputs)}.")
+    if stray := typed(context, _FITTING):
+        context.fail(f"With {outputs[0]} nothing is fitted, so {stray[0]} has no use.")
+    if not given["file"]:
+        context.fail(f"Give the FILE that has the column of {outputs[0]}.")
+    if not (given["target"] or given["p_values"]):
+        context.fail("Name the column of true outcomes with --target COLUMN.")
+    if not typed(context, ["alpha"]):
+        context.fail("Give the error rate that was promised with --alpha: 0.1 for 90% coverage.")
+    if given["n_calibration"] and given["independent"]:
+        context.fail("Rows that share calibration rows are not --independent. Give only one.")
+    if given["prediction"] and given["p_values"]:
+        context.fail("--prediction applies only with --lower, --upper or --sets.")

@@ -1,89 +1,83 @@
-"""From a prepared problem to an audit and its report files."""
+"""From a prepared problem, or another predictor's output, to an audit."""
 
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 from typing import Any
 
 import cpstat
-from cpstat.arrays.ranks import exact_alpha
+from cpstat.cli.breakdown import Breakdown, audit_arguments
 from cpstat.cli.console import Console
 from cpstat.cli.methods import build_predictor
-from cpstat.cli.problem import Problem, Sample, split
-from cpstat.cli.settings import Settings
-from cpstat.report.files import write_text
+from cpstat.cli.problem import Problem, split
+from cpstat.cli.settings import Margin, Settings
+from cpstat.cli.tables.table import Table
+from cpstat.studies.cluster import on_cluster
 
 
 @dataclass(frozen=True)
 class Design:
     """How the predictor is tested. Each field is named after its command-line option."""
 
-    alpha: float
     significance: float
     test_size: float
     curve: bool
-    epsilon: float | str | None = None
-    deflate: bool | None = None
-    nu: float | None = None
-    y_range: tuple[float, float] | None = None
-
-    def __post_init__(self) -> None:
-        exact_alpha(self.alpha)
 
 
 def run_audit(
-    problem: Problem, settings: Settings, design: Design, console: Console
+    problem: Problem,
+    settings: Settings,
+    design: Design,
+    margin: Margin,
+    breakdown: Breakdown,
+    console: Console,
 ) -> cpstat.Audit:
     samples = problem.samples
+    by, time = breakdown.read(problem.tables[-1])
     train, test = (
         samples if len(samples) == 2 else split(samples[0], design.test_size, settings.seed)
     )
-    with console.step("Fitting"):
-        predictor = build_predictor(settings.method, problem.task, len(train.y), settings)
-        predictor.fit(train.X, train.y, groups=train.groups)
-        curves = []
-        if design.curve:
-            curves.append(
-                cpstat.disagreement_curve(predictor, train.X, train.y, groups=train.groups)
-            )
-    with console.step("Auditing"):
-        options = _stability_options(predictor, test, design)
-        evidence = predictor.evaluate(test.X, test.y, design.alpha, groups=test.groups, **options)
-        return cpstat.audit(
-            evidence,
-            significance=design.significance,
-            also=curves,
-            source=_provenance(problem, test),
-            notes=[*problem.notes, *console.warnings],
-        )
-
-
-def _stability_options(predictor: Any, test: Sample, design: Design) -> dict[str, Any]:
-    names = ("epsilon", "deflate", "nu", "y_range")
-    options = {name: value for name in names if (value := getattr(design, name)) is not None}
-    if isinstance(design.epsilon, str):
-        measuring = {name: options[name] for name in names[2:] if name in options}
-        stability = predictor.stability(test.X, **measuring)
-        options["epsilon"] = stability if design.epsilon == "measured" else stability.a_priori
-    return options
-
-
-def write_reports(audit: Any, html: Path, json: Path | None) -> None:
-    """Both are rendered before either is written, so a failure leaves no mismatched pair."""
-    texts = {html: audit.to_html()} | ({json: audit.to_json()} if json else {})
-    for path, text in texts.items():
-        write_text(path, text)
-
-
-def _provenance(problem: Problem, test: Sample) -> dict[str, str | int]:
+    with on_cluster(settings.scheduler):
+        with console.step("Fitting"):
+            predictor = build_predictor(settings.method, problem.task, len(train.y), settings)
+            predictor.fit(train.X, train.y, groups=train.groups)
+            curves = []
+            if design.curve:
+                curves.append(
+                    cpstat.disagreement_curve(predictor, train.X, train.y, groups=train.groups)
+                )
+        options = margin.arguments(predictor, test.X)
+        evidence = predictor.evaluate(test.X, test.y, settings.alpha, groups=test.groups, **options)
     held_out = "a random split" if problem.groups is None else "a random split of whole groups"
-    return {
-        "Data": problem.names[0],
-        "Test data": problem.names[1] if len(problem.names) > 1 else held_out,
-        "Target": problem.target,
-        "Task": f"{problem.task}, because {problem.task_reason}",
-        **({"Grouped by": problem.groups} if problem.groups else {}),
-        "Rows read": problem.rows_read,
-        "Rows dropped": problem.rows_dropped,
+    source = {
+        **problem.provenance(),
+        "Test data": problem.tables[1].name if len(samples) == 2 else held_out,
         "Rows held out": len(test.y),
-        "Features": test.X.shape[1],
     }
+    # With groups, the evidence holds only some of the test rows.
+    rows = samples[-1].X.index.get_indexer(evidence.X.index)
+    arguments = {"also": curves, "source": source, **audit_arguments(by, time, rows)}
+    return _audit(evidence, design, problem.notes, console, arguments)
+
+
+def audit_external(
+    evidence: cpstat.Evidence, table: Table, design: Design, breakdown: Breakdown, console: Console
+) -> cpstat.Audit:
+    arguments = audit_arguments(*breakdown.read(table), slice(None))
+    return _audit(
+        evidence, design, table.notes, console, arguments | {"source": {"Data": table.name}}
+    )
+
+
+def _audit(
+    evidence: cpstat.Evidence,
+    design: Design,
+    notes: list[str],
+    console: Console,
+    arguments: dict[str, Any],
+) -> cpstat.Audit:
+    with console.step("Auditing"):
+        return cpstat.audit(
+            replace(evidence, language="cli"),
+            significance=design.significance,
+            notes=[*notes, *console.warnings],
+            **arguments,
+        )

@@ -58,7 +58,7 @@ def open_console(steps: int, *, quiet: bool) -> Iterator[Console]:
             console = Console(bar)
             warnings.showwarning = console.show_warning  # type: ignore[assignment]
             yield console
-    except (ValueError, TypeError, OSError) as error:
+    except (ValueError, TypeError, OSError, ImportError) as error:
         raise BadInput(str(error)) from error
     except MemoryError as error:
         raise BadInput("Out of memory. Use a sample of the rows, or fewer --trees.") from error

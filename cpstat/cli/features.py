@@ -1,6 +1,7 @@
 """Chooses the columns that a model may learn from."""
 
 import re
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -11,11 +12,69 @@ from cpstat.predictors.encoding import MOST_LEVELS
 
 _ID_NAME = re.compile(r"(?i:(?:.*[ ._-])?(?:uu)?id|row[ ._]?(?:id|num(?:ber)?))|.*[a-z]I[Dd]")
 # What R, readr and pandas call row names after one more trip through a file.
-_ROW_NAME = re.compile(r"Unnamed: 0(?:\.\d+)?|\.\.\.1|row\.?names")
+_ROW_NAME = re.compile(r"Unnamed: 0(?:\.\d+)?|\.\.\.1|row\.?names|input_(?:line|row)")
 _FEWEST_ROWS_TO_JUDGE = 10
 
 
-def reason_to_leave_out(table: Table, name: str, *, as_text: bool) -> str | None:
+@dataclass(frozen=True)
+class Roles:
+    """What the user said about the columns."""
+
+    target: str
+    task: str | None = None
+    groups: str | None = None
+    drop: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
+    text: tuple[str, ...] = ()
+    id: tuple[str, ...] = ()
+    weights: str | None = None
+
+
+def choose_features(
+    table: Table, roles: Roles, taken: dict[str, str]
+) -> tuple[dict[str, Kind], list[str]]:
+    """The type of each feature, and a note on each omission. `taken` maps columns to options."""
+    left_out = {table.column(name, "--drop"): "--drop says so" for name in roles.drop}
+    # New rows can have an identifier that the training rows lack.
+    left_out |= {name: "--id says so" for name in map(table.match, roles.id) if name}
+    if roles.groups:
+        left_out[table.column(roles.groups, "--groups")] = "it defines the groups"
+    if roles.weights:
+        left_out[table.column(roles.weights, "--weights")] = "it holds the weights"
+    for name in left_out.keys() & taken.keys():
+        raise ValueError(
+            f"{name!r} is the {taken[name][2:]}, so it cannot be given to --drop, --groups, --id "
+            "or --weights."
+        )
+    keep = [table.column(name, "--keep") for name in roles.keep]
+    text = [table.column(name, "--text") for name in roles.text]
+    kinds: dict[str, Kind] = {}
+    for name in table.cells.columns.drop([*taken, *left_out]):
+        if name not in keep and (why := _reason_to_leave_out(table, name, as_text=name in text)):
+            left_out[name] = why
+        else:
+            kinds[name] = "text" if name in text else infer_kind(table, name)
+    return kinds, [f"Column {name!r} was left out: {why}." for name, why in left_out.items()]
+
+
+def read_features(table: Table, kinds: dict[str, Kind], text: list[str]) -> pd.DataFrame:
+    columns = {
+        name: _read_feature(
+            table,
+            table.column(name, "a feature of the training file; add it, or pass it to --drop"),
+            kind,
+            verbatim=name in text,
+        )
+        for name, kind in kinds.items()
+    }
+    return pd.DataFrame(columns).reset_index(drop=True)
+
+
+def named_like_identifier(name: str) -> bool:
+    return bool(_ID_NAME.fullmatch(name))
+
+
+def _reason_to_leave_out(table: Table, name: str, *, as_text: bool) -> str | None:
     """Why a column is no feature, judged from its header alone or with its cells."""
     if name in table.row_names or _ROW_NAME.fullmatch(name):
         return "it holds row names"
@@ -34,7 +93,7 @@ def reason_to_leave_out(table: Table, name: str, *, as_text: bool) -> str | None
     return None
 
 
-def read_feature(table: Table, name: str, kind: Kind, *, verbatim: bool) -> pd.Series:
+def _read_feature(table: Table, name: str, kind: Kind, *, verbatim: bool) -> pd.Series:
     values = convert(table, name, kind, verbatim=verbatim)
     if doubt := _doubt(values.dropna(), kind):
         table.notes.append(f"{table.name}: column {name!r} {doubt}")

@@ -3,7 +3,8 @@
 from typing import Any
 
 MODELS = ("forest", "extra-trees", "tree", "linear", "boosting", "svm", "knn")
-ENSEMBLES = ("forest", "extra-trees", "boosting")
+FORESTS = ("forest", "extra-trees")
+ENSEMBLES = (*FORESTS, "boosting")
 DEFAULT_TREES = 100
 # The time to fit a kernel machine grows at least as the square of the rows.
 MOST_SVM_ROWS = 50_000

@@ -7,22 +7,10 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import GroupShuffleSplit, ShuffleSplit
 
-from cpstat.cli.features import read_feature, reason_to_leave_out
+from cpstat.cli.features import Roles, choose_features, read_features
 from cpstat.cli.tables.columns import Kind, convert, infer_kind
 from cpstat.cli.tables.table import Table, counted, listing
 from cpstat.cli.target import as_labels, check_spellings, choose_task, rare_class_notes, read_target
-
-
-@dataclass(frozen=True)
-class Roles:
-    """What the user said about the columns."""
-
-    target: str
-    task: str | None = None
-    groups: str | None = None
-    drop: tuple[str, ...] = ()
-    keep: tuple[str, ...] = ()
-    text: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -41,7 +29,10 @@ class Problem:
     """One sample per table, all typed as the first, with an account of what was left out."""
 
     samples: list[Sample]
-    names: list[str]
+    # The cells of each sample, row for row.
+    tables: list[Table]
+    kinds: dict[str, Kind]
+    text: list[str]
     target: str
     groups: str | None
     task: str
@@ -50,17 +41,32 @@ class Problem:
     rows_dropped: int
     notes: list[str]
 
+    def with_new_rows(self, table: Table) -> "Problem":
+        """With one more sample, whose outcomes are unknown."""
+        X = read_features(table, self.kinds, self.text)
+        X.index += sum(len(sample.X) for sample in self.samples)
+        notes = [*self.notes, *table.notes, *_strange_categories(self.samples[0].X, X, table)]
+        samples = [*self.samples, Sample(X, pd.Series(np.nan, X.index), None)]
+        return replace(self, samples=samples, tables=[*self.tables, table], notes=notes)
+
+    def provenance(self) -> dict[str, str | int]:
+        return {
+            "Data": self.tables[0].name,
+            "Target": self.target,
+            "Task": f"{self.task}, because {self.task_reason}",
+            **({"Grouped by": self.groups} if self.groups else {}),
+            "Rows read": self.rows_read,
+            "Rows dropped": self.rows_dropped,
+            "Features": len(self.kinds),
+        }
+
 
 def prepare(tables: Sequence[Table], roles: Roles) -> Problem:
     """Prepare a training table and any test tables. The first decides columns and types."""
     first = tables[0]
     target = first.column(roles.target, "--target")
     groups = first.column(roles.groups, "--groups") if roles.groups else None
-    drop = [first.column(name, "--drop") for name in roles.drop]
-    keep = [first.column(name, "--keep") for name in roles.keep]
     text = [first.column(name, "--text") for name in roles.text]
-    if target in (*drop, groups):
-        raise ValueError(f"{target!r} is the target, so it cannot be given to --drop or --groups.")
 
     kind: Kind = "text" if target in text else infer_kind(first, target)
     if roles.task == "regression":
@@ -71,47 +77,36 @@ def prepare(tables: Sequence[Table], roles: Roles) -> Problem:
     ]
     if kind == "text" and target not in text:
         check_spellings(list(zip(tables, targets, strict=True)))
-    labelled = [_with_target(table, y) for table, y in zip(tables, targets, strict=True)]
+    labelled = [with_target(table, y) for table, y in zip(tables, targets, strict=True)]
     targets = [y.dropna().rename(target) for y in targets]
     task, reason = choose_task(targets[0], kind, roles.task)
     if task == "classification" and kind == "number":
         labels = as_labels(pd.concat(targets, keys=range(len(targets))))
         targets = [labels.loc[i] for i in range(len(targets))]
 
-    left_out = dict.fromkeys(drop, "--drop says so")
-    if groups:
-        left_out[groups] = "it defines the groups"
-    kinds: dict[str, Kind] = {}
-    for name in first.cells.columns.drop([target, *left_out]):
-        if name not in keep and (
-            why := reason_to_leave_out(labelled[0], name, as_text=name in text)
-        ):
-            left_out[name] = why
-        else:
-            kinds[name] = "text" if name in text else infer_kind(labelled[0], name)
-    omissions = [f"Column {name!r} was left out: {why}." for name, why in left_out.items()]
+    kinds, omissions = choose_features(labelled[0], roles, {target: "--target"})
     if not kinds:
         raise ValueError(
             " ".join([f"{first.name} has no feature to predict from.", *omissions])
             + " Add a column, or keep one with --keep."
         )
 
-    samples = [
-        Sample(
-            _features(table, kinds, text),
-            y.reset_index(drop=True),
-            _groups(table, groups, verbatim=groups in text),
-        )
-        for table, y in zip(labelled, targets, strict=True)
-    ]
+    samples: list[Sample] = []
+    for table, y in zip(labelled, targets, strict=True):
+        X = read_features(table, kinds, text)
+        # The index numbers the rows of all tables, so it still names a row after any split.
+        X.index += sum(len(sample.X) for sample in samples)
+        grouping = read_groups(table, groups, verbatim=groups in text) if groups else None
+        samples.append(Sample(X, y.set_axis(X.index), grouping))
     rows_read = sum(len(table.cells) for table in tables)
     notes = [note for table in labelled for note in table.notes] + omissions
     notes += _mismatches(samples, tables)
     if task == "classification":
         notes += rare_class_notes(targets[0])
     rows_dropped = rows_read - sum(map(len, targets))
-    names = [table.name for table in tables]
-    return Problem(samples, names, target, groups, task, reason, rows_read, rows_dropped, notes)
+    return Problem(
+        samples, labelled, kinds, text, target, groups, task, reason, rows_read, rows_dropped, notes
+    )
 
 
 def split(sample: Sample, test_size: float, seed: int) -> tuple[Sample, Sample]:
@@ -131,7 +126,7 @@ def split(sample: Sample, test_size: float, seed: int) -> tuple[Sample, Sample]:
     return sample.take(train), sample.take(test)
 
 
-def _with_target(table: Table, y: pd.Series) -> Table:
+def with_target(table: Table, y: pd.Series) -> Table:
     notes = list(table.notes)
     if lines := y.index[y.isna()].tolist():
         notes.append(
@@ -141,22 +136,7 @@ def _with_target(table: Table, y: pd.Series) -> Table:
     return replace(table, cells=table.cells[y.notna()], notes=notes)
 
 
-def _features(table: Table, kinds: dict[str, Kind], text: list[str]) -> pd.DataFrame:
-    columns = {
-        name: read_feature(
-            table,
-            table.column(name, "a feature of the training file; add it, or pass it to --drop"),
-            kind,
-            verbatim=name in text,
-        )
-        for name, kind in kinds.items()
-    }
-    return pd.DataFrame(columns).reset_index(drop=True)
-
-
-def _groups(table: Table, wanted: str | None, *, verbatim: bool) -> np.ndarray | None:
-    if wanted is None:
-        return None
+def read_groups(table: Table, wanted: str, *, verbatim: bool) -> np.ndarray:
     name = table.column(wanted, "--groups")
     groups = convert(table, name, "text", verbatim=verbatim)
     if groups.isna().any():
@@ -171,12 +151,7 @@ def _mismatches(samples: list[Sample], tables: Sequence[Table]) -> list[str]:
     """Signs that a test file does not fit its training file."""
     train, notes = samples[0], []
     for test, table in zip(samples[1:], tables[1:], strict=True):
-        for name in train.X.columns[train.X.dtypes.map(lambda dtype: dtype.kind == "O")]:
-            if set(train.X[name].dropna()).isdisjoint(test.X[name].dropna()):
-                notes.append(
-                    f"{table.name}: column {name!r} shares no value with the training file. "
-                    "Check that both spell its categories alike."
-                )
+        notes += _strange_categories(train.X, test.X, table)
         if train.y.dtype.kind != "f" and set(train.y).isdisjoint(test.y):
             raise ValueError(
                 f"{table.name} has the labels {listing(test.y.unique().tolist())}, and "
@@ -190,3 +165,13 @@ def _mismatches(samples: list[Sample], tables: Sequence[Table]) -> list[str]:
                 "so the audit does not measure coverage on new groups."
             )
     return notes
+
+
+def _strange_categories(train: pd.DataFrame, other: pd.DataFrame, table: Table) -> list[str]:
+    return [
+        f"{table.name}: column {name!r} shares no value with the training file. "
+        "Check that both spell its categories alike."
+        for name in train
+        if train[name].dtype.kind == "O"
+        and set(train[name].dropna()).isdisjoint(other[name].dropna())
+    ]

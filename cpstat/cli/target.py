@@ -1,11 +1,9 @@
 """Reads the target column and decides between classification and regression."""
 
-import unicodedata
-
 import pandas as pd
 
 from cpstat.cli.tables.columns import NULL_WORDS, Kind, convert, present_cells
-from cpstat.cli.tables.table import Table, listing
+from cpstat.cli.tables.table import Table, label_key, listing
 
 _MOST_NUMBERED_CLASSES = 10
 _MOST_CLASSES = 1000
@@ -38,17 +36,13 @@ def check_spellings(targets: list[tuple[Table, pd.Series]]) -> None:
     seen: dict[str, str] = {}
     for table, labels in targets:
         for line, label in labels.dropna().drop_duplicates().items():
-            first = seen.setdefault(_label_key(label), label)
+            first = seen.setdefault(label_key(label), label)
             if first != label:
                 raise ValueError(
                     f"{table.place(line, labels.name)}: {label!r} differs from the label {first!r} "
                     "only in case, spacing or a full stop. Spell them alike, or keep them apart "
                     f"with --text {labels.name!r}."
                 )
-
-
-def _label_key(label: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).removesuffix(".")
 
 
 def rare_class_notes(y: pd.Series) -> list[str]:

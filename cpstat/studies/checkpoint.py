@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from contextlib import suppress
 from os import PathLike
 from pathlib import Path
@@ -10,6 +11,19 @@ from typing import Any
 from cpstat.report.files import write_text
 
 _HEADER = "cpstat checkpoint, format 1, seed "
+_LONGEST_HEADER = 200
+
+
+def _seed_in(header: str) -> int | None:
+    found = re.fullmatch(rf"{_HEADER}(\d+)\s*", header)
+    return int(found[1]) if found else None
+
+
+def discard_if_empty(path: Path) -> None:
+    """Remove a checkpoint that has only its header."""
+    small = path.is_file() and path.stat().st_size < _LONGEST_HEADER
+    if small and _seed_in(path.read_text(encoding="ascii", errors="replace")) is not None:
+        path.unlink()
 
 
 class Checkpoint:
@@ -35,12 +49,11 @@ class Checkpoint:
     def _read(self) -> int:
         if self._path.is_file():
             with self._path.open(encoding="ascii", errors="replace") as file:
-                before, found, seed = file.readline(200).strip().partition(_HEADER)
-                if found and not before and seed.isdigit():
+                if (seed := _seed_in(file.readline(_LONGEST_HEADER))) is not None:
                     for line in file:
                         with suppress(ValueError, TypeError):
                             self.records.update(json.loads(line))
-                    return int(seed)
+                    return seed
         raise FileExistsError(
             f"{self._path} exists and is not a cpstat checkpoint, so it was left as it is. "
             "Give the checkpoint another name."

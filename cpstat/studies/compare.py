@@ -1,7 +1,7 @@
 """Several predictors over the same repeated splits."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from typing import Any
@@ -21,13 +21,14 @@ from cpstat.predictors.base import ConformalPredictor
 from cpstat.predictors.data import Data
 from cpstat.predictors.description import describe
 from cpstat.predictors.models import classifies
+from cpstat.predictors.weights import row_weights
 from cpstat.results.comparison import Comparison, Run
 from cpstat.studies.checkpoint import Checkpoint
 from cpstat.studies.cluster import on_cluster
 from cpstat.studies.comparison_charts import comparison_charts
 from cpstat.studies.identity import identity
 from cpstat.studies.standings import differences, performance, recommend
-from cpstat.studies.trials import Trials, is_weighted, row_weights
+from cpstat.studies.trials import Trials, is_weighted
 from cpstat.version import __version__
 from cpstat.warning import warn
 
@@ -45,7 +46,7 @@ def compare(
     *,
     alpha: float = 0.1,
     groups: Any = None,
-    weights: Callable[[Any], Any] | None = None,
+    weights: Any = None,
     n_splits: int = 20,
     test_size: float = 0.25,
     n_jobs: int | None = None,
@@ -63,7 +64,7 @@ def compare(
     groups
         Rows with the same value stay on one side, and one random row stands for each test group.
     weights
-        A function of X. Test rows count by it, to estimate performance under a covariate shift.
+        A function of X, or a column. Test rows count by it, as under a covariate shift.
     test_size
         The share or number of rows, or of groups, held out in each split.
     n_jobs, scheduler
@@ -80,7 +81,7 @@ def compare(
             "The cluster's workers do the fits, so give scheduler or n_jobs, not both."
         )
     data, alpha = Data.of(X, y, groups, classify), float(exact_alpha(alpha))
-    trials = Trials(data, row_weights(weights, data), alpha, test_size, as_seed(random_state))
+    trials = Trials(data, row_weights(weights, data.X), alpha, test_size, as_seed(random_state))
     n_test = len(trials.split(1).calibration)
 
     store = None if checkpoint is None else Checkpoint(checkpoint, trials.seed)

@@ -1,7 +1,6 @@
 """Fit one predictor on one random split, and score it on the rows held out."""
 
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass
 from time import perf_counter
 from typing import Any
@@ -76,18 +75,4 @@ class Trials:
 
 
 def is_weighted(predictor: Any) -> bool:
-    # A RecalibratedCP keeps the setting on the predictor inside it.
-    inner = predictor.estimator
-    weighted_inside = hasattr(inner, "evaluate") and is_weighted(inner)
-    return weighted_inside or getattr(predictor, "weights", None) is not None
-
-
-def row_weights(weights: Callable[[Any], Any] | None, data: Data) -> Array | None:
-    if weights is None:
-        return None
-    values = np.asarray(weights(data.X) if callable(weights) else (), dtype=float)
-    if values.shape != (len(data),) or not (np.isfinite(values) & (values >= 0)).all():
-        raise ValueError(
-            "weights must be a function of X that gives each row one finite number, 0 or more."
-        )
-    return values
+    return getattr(predictor, "weights", None) is not None

@@ -1,8 +1,14 @@
+import shlex
+
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 
-from cpstat.cli.problem import Roles, prepare
+import cpstat
+from cpstat.cli import main
+from cpstat.cli.features import Roles
+from cpstat.cli.problem import prepare
 from cpstat.cli.tables.reading import read_table
 from cpstat.cli.tables.table import ReadOptions
 
@@ -39,3 +45,52 @@ def load(tmp_path):
         return prepare(tables, Roles(target, **(roles or {})))
 
     return load
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch):
+    """Run a command line in an empty folder, require its exit status, and give its output."""
+    monkeypatch.chdir(tmp_path)
+
+    def cli(line, status=0):
+        result = CliRunner().invoke(main, shlex.split(line), catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return " ".join(result.output.split())
+
+    return cli
+
+
+@pytest.fixture
+def evidence_of(cli, monkeypatch):
+    """Run `cpstat audit` up to the audit itself, and give its evidence and arguments."""
+    calls = []
+
+    def record(evidence, **arguments):
+        calls.append((evidence, arguments))
+        raise SystemExit(0)
+
+    def evidence_of(line):
+        with monkeypatch.context() as patch:
+            patch.setattr(cpstat, "audit", record)
+            cli(f"audit {line}")
+        return calls.pop()
+
+    return evidence_of
+
+
+@pytest.fixture
+def houses(tmp_path):
+    """Prices whose noise grows with the area, in sold.csv and, with other rows, in new.csv."""
+    rng = np.random.default_rng(1)
+    area = rng.uniform(1, 9, 500).round(2)
+    frame = pd.DataFrame(
+        {
+            "house_id": [f"{i:05}" for i in range(500)],
+            "area": area,
+            "town": rng.choice(["north", "south"], 500),
+            "price": (10 * area + area * rng.normal(size=500)).round(2),
+        }
+    )
+    frame[:400].to_csv(tmp_path / "sold.csv", index=False)
+    frame[400:].to_csv(tmp_path / "new.csv", index=False)
+    return frame[:400], frame[400:].reset_index(drop=True)

@@ -14,7 +14,7 @@ from click.testing import CliRunner
 import cpstat
 from cpstat import datasets, results
 from cpstat.cli import audit as command
-from cpstat.cli import auditing, main
+from cpstat.cli import auditing, main, options
 from cpstat.cli.models import MODELS, build_model
 
 USUAL = ("data.csv", "--target", "outcome")
@@ -42,7 +42,7 @@ def audited(monkeypatch):
     def audited(*arguments):
         with monkeypatch.context() as patch:
             patch.setattr(cpstat, "audit", record)
-            patch.setattr(auditing, "write_reports", lambda *_: None)
+            patch.setattr(command, "write_reports", lambda *_: None)
             size = () if "--model" in arguments else ("--trees", "5")
             result = invoke(*arguments, *size)
         assert result.exit_code == 0, result.output
@@ -241,11 +241,11 @@ def test_an_interruption_is_not_a_failed_audit(monkeypatch):
 
 def test_the_choices_match_the_library():
     assert set(command.VERDICTS) == set(results.VERDICTS)
-    assert set(command.EXAMPLES) == set(datasets.TARGETS)
+    assert set(options.EXAMPLES) == set(datasets.TARGETS)
 
 
 def test_a_name_that_the_terminal_cannot_show_is_escaped(patients, monkeypatch):
-    monkeypatch.setattr(auditing, "write_reports", lambda *_: None)
+    monkeypatch.setattr(command, "write_reports", lambda *_: None)
     patients.assign(名=1).to_csv("data.csv", index=False)
     result = CliRunner(charset="cp1252").invoke(main, ["audit", *USUAL, "--drop=名", "--trees=2"])
     assert result.exit_code == 0

@@ -6,7 +6,8 @@ import pytest
 from click.testing import CliRunner
 
 import cpstat
-from cpstat.cli import auditing, main
+from cpstat.cli import audit as command
+from cpstat.cli import main
 from cpstat.forests import r_session
 
 
@@ -16,7 +17,7 @@ def run(tmp_path, monkeypatch, patients):
     monkeypatch.chdir(tmp_path)
     patients.to_csv("data.csv", index=False)
     audits = []
-    monkeypatch.setattr(auditing, "write_reports", lambda audit, *_: audits.append(audit))
+    monkeypatch.setattr(command, "write_reports", lambda audit, *_: audits.append(audit))
 
     def run(options, command="audit", target="dose"):
         result = CliRunner().invoke(

@@ -88,7 +88,7 @@ def test_subtotals_are_skipped_only_when_they_add_up(load):
     [
         ("", "is empty"),
         ("x,y\n", "header but no rows"),
-        ("y\na\nb\n", "single column"),
+        ("y x\na 1\nb 2\n", "single column"),
         ("1,a\n2,b\n", "no column 'y'.*If that is not the header"),
         ("x,x,y\n1,2,a\n", "more than one column is named 'x'"),
         ("x,y\n1,a\n2,5,b\n3,a\n", "line 3 has 3 cells"),

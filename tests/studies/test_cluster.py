@@ -1,15 +1,18 @@
 """A real Dask cluster of two processes, on the loopback interface."""
 
+import json
 import os
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 from distributed import Client, LocalCluster
 from sklearn.base import clone
 
 import cpstat
+from cpstat.cli import main
 from cpstat.studies.cluster import on_cluster
 from cpstat.studies.compare import compare
 from tests.reference.learners import Slope, line
@@ -75,3 +78,36 @@ def test_a_worker_killed_midway_changes_no_number(client, tmp_path):
     pd.testing.assert_frame_equal(remote, run(Slope()), check_exact=True)
     killed = int((tmp_path / "fits").read_text().split()[14])
     assert killed not in [os.getpid(), *client.run(os.getpid).values()]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "predict data.csv --new data.csv --out result.csv --method cross",
+        "audit data.csv --json result.json --method cv-plus",
+        "compare data.csv --json result.json --splits 2",
+    ],
+    ids=lambda command: command.split()[0],
+)
+def test_each_command_refits_on_the_cluster(client, tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("cpstat.report.html.image", lambda charts: b"")
+    pd.DataFrame({"x": X[:200, 0], "y": y[:200]}).to_csv("data.csv", index=False)
+
+    def run(*more):
+        arguments = [*command.split(), "--target", "y", "--model", "linear", *more]
+        result = CliRunner().invoke(main, arguments, catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+        (path,) = tmp_path.glob("result.*")
+        return (
+            json.loads(path.read_text())["runs"][-1]["size"]
+            if "compare" in command
+            else path.read_text()
+        )
+
+    def tasks_done():
+        return sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+
+    before = tasks_done()
+    assert run("--scheduler", client.scheduler.address) == run()
+    assert tasks_done() > before

@@ -73,9 +73,13 @@ def _find_header(name: str, rows: list[Row], target: str | None) -> int:
     usual = median_high(map(_filled, top))
     full = [i for i, cells in enumerate(top) if _filled(cells) >= max(2, usual / 2)]
     if not full:
+        # P-values, or new rows with one feature, need no second column.
+        for i, cells in enumerate(top):
+            if target and name_key(str(cells[0])) == name_key(target):
+                return i
         raise ValueError(
-            f"{name} has a single column; an audit needs a target and a feature. If it is a text "
-            "file, name its separator with --delimiter, such as --delimiter ' '."
+            f"{name} has a single column, which is not {target!r}. If it is a text file, name its "
+            "separator with --delimiter, such as --delimiter ' '."
         )
     for i in full if target else ():
         keys = [name_key(str(cell)) for cell in top[i]]
@@ -93,7 +97,7 @@ def _split_asides(rows: list[Row], header: list[Any]) -> tuple[list[Row], list[i
     """The data rows, and the lines of comments, repeated headers and closing notes."""
 
     def is_remark(cells: list[Any]) -> bool:
-        alone = _filled(cells) == 1 and (_filled(header) > 2 or len(cells) == 1)
+        alone = _filled(cells) == 1 and (_filled(header) > 2 or len(cells) == 1 < len(header))
         return alone and cells[0] != "" and not is_number(cells[0])
 
     def is_comment(cells: list[Any]) -> bool:

@@ -45,15 +45,20 @@ class Table:
     def place(self, line: Hashable, column: Hashable) -> str:
         return f"{self.name}, {self.row_word} {line}, column {column!r}"
 
-    def column(self, wanted: str, role: str) -> str:
+    def match(self, wanted: str) -> str | None:
         """The header that `wanted` means: itself, or its only match in another case or spacing."""
+        matches = [wanted] if wanted in self.cells else self._alike(wanted)
+        return matches[0] if len(matches) == 1 else None
+
+    def _alike(self, wanted: str) -> list[str]:
+        return [header for header in self.cells if name_key(header) == name_key(wanted)]
+
+    def column(self, wanted: str, role: str) -> str:
+        """The `match`, or an error that says what the column was wanted for."""
+        if (found := self.match(wanted)) is not None:
+            return found
         headers = list(self.cells.columns)
-        if wanted in headers:
-            return wanted
-        matches = [header for header in headers if name_key(header) == name_key(wanted)]
-        if len(matches) == 1:
-            return matches[0]
-        close = matches or difflib.get_close_matches(wanted, headers, n=3)
+        close = self._alike(wanted) or difflib.get_close_matches(wanted, headers, n=3)
         hint = f"Did you mean {listing(close)}? " if close else ""
         raise ValueError(
             f"{self.name} has no column {wanted!r} ({role}). {hint}Its header reads "
@@ -67,12 +72,35 @@ def name_key(name: str) -> str:
     return re.sub(r"[\s._-]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
-def tidy(text: str) -> str:
+def label_key(label: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).removesuffix(".")
+
+
+class _Tidied(str):
+    """Text that remembers how it was written, since an identifier must still match its source."""
+
+    written: str
+
+
+def tidy(written: str) -> str:
     """Text without its padding and invisible characters."""
+    text = written
     if not text.isascii():
         text = re.sub("[\u200b\u200e\u200f\ufeff]", "", unicodedata.normalize("NFC", text))
         text = re.sub("[\u00a0\u2009\u202f]", " ", text)
-    return text.strip()
+    if (text := text.strip()) == written:
+        return text
+    tidied = _Tidied(text)
+    tidied.written = written
+    return tidied
+
+
+def as_written(table: Table, name: str) -> pd.Series:
+    """A column as the file has it, with None for an empty cell."""
+    cells = table.cells[name].reset_index(drop=True)
+    if cells.dtype != object:
+        return cells
+    return pd.Series([None if c == "" else getattr(c, "written", c) for c in cells], dtype=object)
 
 
 def listing(values: Iterable[Any], most: int = 6) -> str:

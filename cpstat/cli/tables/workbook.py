@@ -15,6 +15,8 @@ from openpyxl.utils import range_boundaries
 from cpstat.cli.tables.limits import check_size
 from cpstat.cli.tables.table import ReadOptions, Row, listing, name_key, tidy
 
+# The sheet shows the identifier 00042 and stores 42.
+_LEADING_ZEROS = re.compile("00+")
 _MERGED = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 _UNCALCULATED = re.compile(
     rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^>]*>(?:[^<]*</f>)?(?:<v ?/>|<v></v>)?</c>'
@@ -75,8 +77,8 @@ def _top_cells(sheet: Any) -> set[str]:
 
 def _rows(name: str, sheet: Any) -> list[Row]:
     rows, width = [], 0
-    for line, values in enumerate(sheet.iter_rows(values_only=True), start=1):
-        cells = [_cell(value) for value in values]
+    for line, stored in enumerate(sheet.iter_rows(), start=1):
+        cells = [_cell(cell) for cell in stored]
         while cells and cells[-1] == "":
             cells.pop()
         if cells:
@@ -86,7 +88,10 @@ def _rows(name: str, sheet: Any) -> list[Row]:
     return [(line, cells and cells + [""] * (width - len(cells))) for line, cells in rows]
 
 
-def _cell(value: Any) -> Any:
+def _cell(cell: Any) -> Any:
+    value = cell.value
+    if type(value) is int and _LEADING_ZEROS.fullmatch(cell.number_format):
+        return str(value).zfill(len(cell.number_format))
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, int | float):

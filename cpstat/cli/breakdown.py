@@ -1,0 +1,59 @@
+"""The columns of --by and --time, which need not be features."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pandas as pd
+
+from cpstat.cli.tables.columns import convert, infer_kind
+from cpstat.cli.tables.table import Table
+
+
+@dataclass(frozen=True)
+class Breakdown:
+    """Each field is named after its command-line option."""
+
+    by: tuple[str, ...]
+    time: str | None
+    text: tuple[str, ...]
+
+    def read(self, table: Table) -> tuple[pd.DataFrame, pd.Series | None]:
+        """A row for each row of the table."""
+        # Most of these columns are features too, whose notes are already taken.
+        table = replace(table, notes=[])
+        text = set(map(table.match, self.text))
+        by = {}
+        for name in (table.column(wanted, "--by") for wanted in self.by):
+            kind = "text" if name in text else infer_kind(table, name)
+            by[name] = convert(table, name, kind, verbatim=name in text)
+        time = None if self.time is None else _times(table, table.column(self.time, "--time"))
+        return pd.DataFrame(by, index=table.cells.index), time
+
+
+def audit_arguments(by: pd.DataFrame, time: pd.Series | None, rows: Any) -> dict[str, Any]:
+    """`by` and `time` for the rows at these positions."""
+    return {
+        "by": {name: values.iloc[rows].reset_index(drop=True) for name, values in by.items()}
+        or None,
+        "time": None if time is None else time.iloc[rows].reset_index(drop=True),
+    }
+
+
+def _times(table: Table, name: str) -> pd.Series:
+    kind = infer_kind(table, name)
+    times = convert(table, name, kind)
+    if times.isna().any():
+        raise ValueError(
+            f"{table.place(times.isna().idxmax(), name)}: the time is missing. Give every row "
+            "one, or leave --time out."
+        )
+    if kind != "text":
+        return times
+    months = pd.to_datetime(times, format="%Y-%m", errors="coerce")
+    if months.isna().any():
+        line = months.isna().idxmax()
+        raise ValueError(
+            f"{table.place(line, name)}: {times[line]!r} has no order in time. --time needs "
+            "numbers, dates, or months such as 2024-03."
+        )
+    return months

@@ -1,0 +1,96 @@
+"""How options must fit together.
+
+One that would have no effect is refused, lest the user believe that it had one.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from cpstat.cli.methods import METHODS, STABLE, needs_forest
+from cpstat.cli.models import ENSEMBLES, FORESTS
+
+Given = Mapping[str, Any]
+
+
+def flag(option: str) -> str:
+    return f"--{option.replace('_', '-')}"
+
+
+def typed(context: click.Context, options: Iterable[str]) -> list[str]:
+    """The flags of those options that the user gave."""
+    return [flag(o) for o in options if context.get_parameter_source(o) != ParameterSource.DEFAULT]
+
+
+def check_source(context: click.Context, given: Given) -> None:
+    if bool(given["file"]) == bool(given["example"]):
+        context.fail("Give either a FILE or --example, such as --example ames.")
+    if given["file"] and not given["target"]:
+        context.fail("Name the column to predict with --target COLUMN.")
+
+
+def check_predictors(
+    context: click.Context, given: Given, methods: Sequence[str], models: Sequence[str]
+) -> None:
+    if given["trees"] and set(models).isdisjoint(ENSEMBLES):
+        context.fail(f"--trees applies only to --model {', '.join(ENSEMBLES)}.")
+    if given["scheduler"] and typed(context, ["jobs"]):
+        context.fail("With --scheduler the cluster's workers do the fits. Leave --jobs out.")
+    if reason := _unused(methods, given) or _on_bags(methods, models, given) or _on_scores(given):
+        context.fail(reason)
+
+
+def check_one_predictor(context: click.Context, given: Given) -> None:
+    method = given["method"]
+    check_predictors(context, given, [method], [given["model"]])
+    if given["scheduler"] and (not METHODS[method].refits or needs_forest(method, given["bags"])):
+        context.fail(
+            f"--method {method} fits one model here, so --scheduler has nothing to spread."
+        )
+    if reason := _on_stability(method, given):
+        context.fail(reason)
+
+
+def _unused(methods: Sequence[str], given: Given) -> str | None:
+    for option in dict.fromkeys(name for method in METHODS.values() for name in method.options):
+        takers = [name for name, method in METHODS.items() if option in method.options]
+        if given[option] is not None and set(takers).isdisjoint(methods):
+            return f"{flag(option)} applies only to --method {', '.join(takers)}."
+    subsampled = "inductive" in methods or given["resampling"] in (None, "subsample")
+    if given["calibration_size"] and not subsampled:
+        return "--calibration-size applies only to --resampling subsample."
+    return None
+
+
+def _on_bags(methods: Sequence[str], models: Sequence[str], given: Given) -> str | None:
+    if any(needs_forest(m, given["bags"]) for m in methods) and set(models).isdisjoint(FORESTS):
+        return f"A forest's own bags need --model {' or '.join(FORESTS)}. Or use --method cv-plus."
+    takers = [method for method in methods if "components" in METHODS[method].options]
+    if given["bags"] == "forest" and given["components"] and takers == ["jackknife-plus-ab"]:
+        return "With --bags forest, --trees is the number of bags. Leave --components out."
+    return None
+
+
+def _on_scores(given: Given) -> str | None:
+    if given["weights"] and given["shift_to"]:
+        return "--shift-to estimates the weights that --weights gives. Use only one."
+    if given["mondrian_bins"] and not given["mondrian"]:
+        return "--mondrian-bins needs --mondrian prediction, or --mondrian with a numeric column."
+    if given["limits"] and not given["limits"][0] < given["limits"][1]:
+        return "--limits LOW HIGH needs LOW below HIGH. For no limit, write -inf or inf."
+    return None
+
+
+def _on_stability(method: str, given: Given) -> str | None:
+    for option in ("epsilon", "deflate", "nu", "y_range"):
+        if given[option] is not None and method not in STABLE:
+            return f"{flag(option)} applies only to --method {', '.join(STABLE)}."
+    if given["y_range"] and method not in ("oob", "jackknife-plus-ab"):
+        return "--y-range applies only to --method oob, jackknife-plus-ab."
+    if given["deflate"] and given["epsilon"] is None:
+        return "--deflate needs --epsilon."
+    if given["epsilon"] == "a-priori" and not given["y_range"]:
+        return "--epsilon a-priori needs --y-range LOW HIGH."
+    return None

@@ -1,0 +1,144 @@
+"""Prediction sets as people write them: {a, b}, ['a' 'b'], c("a", "b"), a;b, or a column each."""
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cpstat.cli.tables.table import Table, label_key, listing, name_key
+from cpstat.cli.tables.writing import FORMULA
+
+_BRACKETS = re.compile(r"(?:c|set|frozenset|array|list)?[\[({](.*?)(?:, dtype=\S+)?[\])}]", re.S)
+_NUMPY_SCALAR = re.compile(r"np\.\w+\(('[^']*'|\"[^\"]*\"|[^()]*)\)|np\.(True|False)_")
+_QUOTED = r"""(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""
+_EMPTY = re.compile(r"|∅|NULL|(?:character|integer|numeric|logical|factor)\(0\)")
+_NO_SET = {"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "None", "null", "\\N", "?"}
+_R_RANGE = re.compile(r"(\d{1,3}):(\d{1,3})")
+_MEMBERSHIP = dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], True) | dict.fromkeys(
+    ["false", "f", "no", "n", "0", "0.0"], False
+)
+
+
+def set_text(labels: Sequence[Any]) -> str:
+    """One cell that `read_sets` reads back. The braces tell an empty set from a missing one."""
+    words = (str(label) for label in labels)
+    quoted = (
+        word if re.fullmatch(r"[\w.<>=-]+", word) else json.dumps(word, ensure_ascii=False)
+        for word in words
+    )
+    return "{" + ", ".join(quoted) + "}"
+
+
+def speller(labels: Sequence[str], *, verbatim: bool) -> Callable[[str], str]:
+    """A function from any spelling of a label, such as 1.0 for 1, to that of the outcomes."""
+
+    def key(text: str) -> Any:
+        if text.startswith("'") and FORMULA.match(text[1:]):
+            text = text[1:]
+        if verbatim:
+            return text.upper() if text.casefold() in {"true", "false"} else text
+        with suppress(ValueError):
+            if np.isfinite(number := float(text)) and "_" not in text:
+                return number
+        return label_key(text)
+
+    known = {key(label): label for label in labels}
+    return lambda text: known.get(key(text), text)
+
+
+def read_sets(
+    table: Table, name: str, labels: Sequence[str], spell: Callable[[str], str]
+) -> list[list[str]]:
+    """The labels in each cell. `labels`, those of the outcomes, may themselves hold separators."""
+    cells = table.cells[name].astype(object)
+    texts = cells.where(cells.notna(), "NA").map(str)
+    known = set(labels)
+    insides = {}
+    for line, text in texts.drop_duplicates().items():
+        if text in table.options.na or (text in _NO_SET and spell(text) not in known):
+            raise ValueError(
+                f"{table.place(line, name)}: the set is missing. Write an empty set as {{}}, or "
+                "remove the row."
+            )
+        insides[line, text] = json.dumps(text) if spell(text) in known else _inside(text)
+    token = _token_pattern(labels, list(insides.values()))
+    sets = {}
+    for (line, text), inside in insides.items():
+        sets[text] = [spell(_unquoted(word.strip())) for word in token.findall(inside)]
+        if len(set(sets[text])) < len(sets[text]):
+            raise _not_labels(table.place(line, name), text)
+    # With one label in each set, a mask of two classes repeats nothing.
+    if len(sets) > 1 and {tuple(sorted(found)) for found in sets.values()} in (
+        {("0", "1")},
+        {("FALSE", "TRUE")},
+    ):
+        raise _not_labels(table.place(texts.index[0], name), texts.iloc[0])
+    return [sets[text] for text in texts]
+
+
+def _not_labels(place: str, text: str) -> ValueError:
+    return ValueError(
+        f"{place}: {text!r} reads as a mask, or names a label twice. List each label in the set "
+        "once, or give --sets a column of 0 and 1 for each label."
+    )
+
+
+def _inside(text: str) -> str:
+    text = _NUMPY_SCALAR.sub(lambda found: found[1] or found[2], text)
+    while brackets := _BRACKETS.fullmatch(text):
+        text = brackets[1].strip()
+    if ends := _R_RANGE.fullmatch(text):
+        low, high = sorted(map(int, ends.groups()))
+        return ",".join(map(str, range(low, high + 1)))
+    return "" if _EMPTY.fullmatch(text) else text
+
+
+def _token_pattern(labels: Sequence[str], insides: list[str]) -> re.Pattern[str]:
+    """Spaces and slashes separate labels only in a column that has no plainer separator."""
+    compound = sorted((label for label in labels if re.search(r"\W", label)), key=len, reverse=True)
+    whole = "|".join([_QUOTED, *map(re.escape, compound)])
+    plain = any(re.search("[,;|]", re.sub(whole, "", text, flags=re.I)) for text in insides)
+    marks = r",;|\n" if plain else r"\s/&"
+    return re.compile(rf"(?:{whole})(?=\s*(?:[{marks}]|\Z))|[^{marks}\s][^{marks}]*", re.I)
+
+
+def _unquoted(word: str) -> str:
+    if not re.fullmatch(_QUOTED, word):
+        return word
+    with suppress(ValueError):
+        return str(json.loads(word))
+    return re.sub(r"\\(.)", r"\1", word[1:-1])
+
+
+def read_set_columns(
+    table: Table, names: Sequence[str], labels: Sequence[str], spell: Callable[[str], str]
+) -> list[list[str]]:
+    """Sets from a column per label, each named after its label behind a shared prefix."""
+    by_header = {name_key(label): label for label in labels}
+
+    def label(text: str) -> str:
+        # R turns the label "New York" into the header New.York.
+        return spell(text) if spell(text) in labels else by_header.get(name_key(text), text)
+
+    cuts = (cut for cut in range(len(names[0])) if len({name[:cut] for name in names}) == 1)
+    options = ([label(name[cut:]) for name in names] for cut in cuts)
+    classes = max(options, key=lambda found: len(set(found) & set(labels)))
+    if missing := [name for name in labels if name not in classes]:
+        table.notes.append(f"{table.name}: no column of --sets is for {listing(missing)}.")
+    mask = np.column_stack([_membership(table, name) for name in names])
+    return [[name for name, held in zip(classes, row, strict=True) if held] for row in mask]
+
+
+def _membership(table: Table, name: str) -> pd.Series:
+    held = table.cells[name].astype(object).map(lambda cell: _MEMBERSHIP.get(str(cell).casefold()))
+    if held.isna().any():
+        line = held.isna().idxmax()
+        raise ValueError(
+            f"{table.place(line, name)}: {str(table.cells[name][line])!r} does not say whether "
+            "the label is in the set. Use 1 and 0, TRUE and FALSE, or yes and no."
+        )
+    return held.astype(bool)
