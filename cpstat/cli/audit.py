@@ -152,5 +152,7 @@ def _check_external(context: click.Context, given: dict[str, Any]) -> None:
         context.fail("Give the error rate that was promised with --alpha: 0.1 for 90% coverage.")
     if given["n_calibration"] and given["independent"]:
         context.fail("Rows that share calibration rows are not --independent. Give only one.")
+    if typed(context, ["seed"]) and not (given["groups"] or given["p_values"]):
+        context.fail(f"With {outputs[0]}, --seed has a use only beside --groups.")
     if given["prediction"] and given["p_values"]:
         context.fail("--prediction applies only with --lower, --upper or --sets.")

@@ -15,7 +15,7 @@ from cpstat.cli.problem import read_groups, with_target
 from cpstat.cli.tables.bounds import read_between, read_bounds
 from cpstat.cli.tables.columns import Kind, convert, infer_kind
 from cpstat.cli.tables.sets import read_set_columns, read_sets, speller
-from cpstat.cli.tables.table import Table, counted, listing
+from cpstat.cli.tables.table import Table, counted, listing, name_key
 from cpstat.cli.target import check_spellings, read_target
 from cpstat.predictors.data import Data
 from cpstat.predictors.splits import Units
@@ -77,7 +77,8 @@ def _taken_columns(table: Table, target: str | None, claim: Claim) -> dict[str, 
     wanted = [("--target", target), ("--lower", claim.lower), ("--upper", claim.upper)]
     wanted += [("--p-values", claim.p_values), ("--prediction", claim.prediction)]
     for pattern in claim.sets:
-        matches = [name for name in table.cells if fnmatchcase(name, pattern.replace("[", "[[]"))]
+        wildcard = name_key(pattern).replace("[", "[[]")
+        matches = [n for n in table.cells if "*" in pattern and fnmatchcase(name_key(n), wildcard)]
         wanted += [("--sets", name) for name in matches or [pattern]]
     taken: dict[str, str] = {}
     for option, name in wanted:

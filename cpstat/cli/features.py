@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cpstat.cli.tables.columns import Kind, convert, infer_kind, present_cells
-from cpstat.cli.tables.table import Table
+from cpstat.cli.tables.table import Table, counted, label_key, listing
 from cpstat.predictors.encoding import MOST_LEVELS
 
 _ID_NAME = re.compile(r"(?i:(?:.*[ ._-])?(?:uu)?id|row[ ._]?(?:id|num(?:ber)?))|.*[a-z]I[Dd]")
@@ -70,6 +70,25 @@ def read_features(table: Table, kinds: dict[str, Kind], text: list[str]) -> pd.D
     return pd.DataFrame(columns).reset_index(drop=True)
 
 
+def unfamiliar_values(train: pd.DataFrame, other: pd.DataFrame, table: Table) -> list[str]:
+    """Notes on gaps and categories that the model has never seen, and accepts in silence."""
+    notes = []
+    for name, values in other.items():
+        place, present = f"{table.name}: column {name!r}", values.dropna()
+        if len(present) < len(values) and train[name].notna().all():
+            gaps = counted(len(values) - len(present), "gap")
+            notes.append(f"{place} has {gaps}, and in the training file it has none.")
+        if values.dtype.kind == "O" and len(unseen := present[~present.isin(train[name])]):
+            what = (
+                "shares no value with" if len(unseen) == len(present) else "has values absent from"
+            )
+            notes.append(
+                f"{place} {what} the training file: {listing(unseen.unique(), 3)}, in "
+                f"{counted(len(unseen), 'row')}. Check that both spell its categories alike."
+            )
+    return notes
+
+
 def named_like_identifier(name: str) -> bool:
     return bool(_ID_NAME.fullmatch(name))
 
@@ -109,8 +128,11 @@ def _doubt(values: pd.Series, kind: Kind) -> str | None:
             f"is text with {values.nunique():,} different values. "
             f"The model tells apart only the {MOST_LEVELS} most frequent."
         )
-    if kind == "text" and values.nunique() > len({value.casefold() for value in values.unique()}):
-        return "has values that differ only in letter case. They are separate categories."
+    if kind == "text" and values.nunique() > len(set(map(label_key, values.unique()))):
+        return (
+            "has values that differ only in letter case, spacing or a full stop. "
+            "They are separate categories."
+        )
     if kind == "number" and len(values) > 2 and (np.diff(values) == 1).all():
         return "goes up by one in each row. If it only numbers the rows, leave it out with --drop."
     return None

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import GroupShuffleSplit, ShuffleSplit
 
-from cpstat.cli.features import Roles, choose_features, read_features
+from cpstat.cli.features import Roles, choose_features, read_features, unfamiliar_values
 from cpstat.cli.tables.columns import Kind, convert, infer_kind
 from cpstat.cli.tables.table import Table, counted, listing
 from cpstat.cli.target import as_labels, check_spellings, choose_task, rare_class_notes, read_target
@@ -45,7 +45,7 @@ class Problem:
         """With one more sample, whose outcomes are unknown."""
         X = read_features(table, self.kinds, self.text)
         X.index += sum(len(sample.X) for sample in self.samples)
-        notes = [*self.notes, *table.notes, *_strange_categories(self.samples[0].X, X, table)]
+        notes = [*self.notes, *table.notes, *unfamiliar_values(self.samples[0].X, X, table)]
         samples = [*self.samples, Sample(X, pd.Series(np.nan, X.index), None)]
         return replace(self, samples=samples, tables=[*self.tables, table], notes=notes)
 
@@ -151,7 +151,7 @@ def _mismatches(samples: list[Sample], tables: Sequence[Table]) -> list[str]:
     """Signs that a test file does not fit its training file."""
     train, notes = samples[0], []
     for test, table in zip(samples[1:], tables[1:], strict=True):
-        notes += _strange_categories(train.X, test.X, table)
+        notes += unfamiliar_values(train.X, test.X, table)
         if train.y.dtype.kind != "f" and set(train.y).isdisjoint(test.y):
             raise ValueError(
                 f"{table.name} has the labels {listing(test.y.unique().tolist())}, and "
@@ -165,13 +165,3 @@ def _mismatches(samples: list[Sample], tables: Sequence[Table]) -> list[str]:
                 "so the audit does not measure coverage on new groups."
             )
     return notes
-
-
-def _strange_categories(train: pd.DataFrame, other: pd.DataFrame, table: Table) -> list[str]:
-    return [
-        f"{table.name}: column {name!r} shares no value with the training file. "
-        "Check that both spell its categories alike."
-        for name in train
-        if train[name].dtype.kind == "O"
-        and set(train[name].dropna()).isdisjoint(other[name].dropna())
-    ]

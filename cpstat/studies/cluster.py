@@ -1,5 +1,6 @@
 """Send joblib's loops to a Dask cluster."""
 
+import logging
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
@@ -72,7 +73,11 @@ def on_cluster(scheduler: Any) -> Iterator[None]:
         try:
             if not isinstance(scheduler, distributed.Client):
                 client = distributed.Client(scheduler, set_as_default=False)
+                # Closing after a lost scheduler logs a traceback that the error below replaces.
+                log = logging.getLogger("distributed.client")
+                stack.callback(log.setLevel, log.level)
                 stack.callback(client.close)
+                stack.callback(log.setLevel, logging.CRITICAL)
             client.wait_for_workers(1, timeout=_SECONDS_FOR_FIRST_WORKER)
         except (OSError, ValueError) as error:
             raise ConnectionError(
@@ -82,8 +87,13 @@ def on_cluster(scheduler: Any) -> Iterator[None]:
         stack.enter_context(parallel_config(backend=_Backend(client)))
         try:
             yield
-        except (distributed.KilledWorker, CancelledError) as error:
+        except distributed.KilledWorker as error:
             raise ConnectionError(
-                f"The cluster could not finish a fit ({error}). Check that the scheduler is up, "
-                "and that the workers have enough memory and this version of cpstat."
+                "One fit killed every worker that tried it. Check that the workers have enough "
+                "memory, and this version of cpstat."
+            ) from error
+        except CancelledError as error:
+            raise ConnectionError(
+                "The scheduler was lost, or it cancelled the fits. Check that it is up, and run "
+                "this again."
             ) from error

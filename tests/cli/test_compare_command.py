@@ -35,7 +35,10 @@ def test_every_pairing_that_can_run_is_compared(cli):
 
 
 def test_the_same_command_resumes_and_then_tidies_up(cli, monkeypatch, tmp_path):
-    command, real = f"{USUAL} --model linear --mondrian town --nonconformity normalised", Trials.run
+    command, real = (
+        f"{USUAL} --model linear --mondrian town --shift-to new.csv --side signed",
+        Trials.run,
+    )
     cli(command)
     whole, files = numbers(), set(tmp_path.iterdir())
 
@@ -50,6 +53,20 @@ def test_the_same_command_resumes_and_then_tidies_up(cli, monkeypatch, tmp_path)
     assert "Took 4 of 6 fits" in cli(command)
     assert (numbers(), set(tmp_path.iterdir())) == (whole, files)
     assert not list(tmp_path.glob("*.checkpoint"))
+
+
+def test_r_s_file_with_a_title_gives_the_clean_file_s_numbers(cli, houses):
+    command = f"{USUAL} --model linear --method inductive"
+    cli(command)
+    clean = numbers()
+    text = (
+        houses[0]
+        .rename(columns={"price": "PRICE", "town": "<script>"})
+        .to_csv(sep=";", decimal=",")
+    )
+    Path("sold.csv").write_text(f"\ufeffSales\n\n{text}\n\n", encoding="utf-8", newline="\r\n")
+    cli(command)
+    assert numbers() == clean
 
 
 def test_under_a_shift_the_unweighted_method_is_passed_over(cli, houses):

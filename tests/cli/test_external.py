@@ -58,7 +58,9 @@ def test_sets_as_people_write_them(evidence_of, labels, both, first, empty):
     assert evidence.sizes.tolist() == [2, 2, 1, 1, 0]
 
 
-@pytest.mark.parametrize("sets", ["--sets 'in_*'", "--sets in_ill --sets in_in.bed"])
+@pytest.mark.parametrize(
+    "sets", ["--sets 'in_*'", "--sets 'IN *'", "--sets in_ill --sets in_in.bed"]
+)
 def test_sets_in_a_column_per_label(evidence_of, sets):
     write(y=["ill", "in bed", "ill"], in_ill=[1, 1, 0], **{"in_in.bed": ["TRUE", "no", "F"]})
     evidence, _ = evidence_of(f"out.csv --target y {sets} --alpha 0.1")
@@ -140,6 +142,7 @@ def test_a_whole_audit_finds_the_fault_and_advises_in_flags(cli):
         ("y,lo,hi,t\n1,0,2,May\n5,3,7,June", f"{BOUNDS} --time t", "no order in time"),
         ("p\n0.5\n12", "out.csv --p-values p --alpha 0.1", "12 is not a p-value"),
         ("y,s\na,a\nb,NA", SETS, "line 3, column 's': the set is missing"),
+        ("y,s\na,\nb,", SETS, "column 's' is empty"),
         ("y,s\na,[0]\nb,[1]", SETS, "Code them alike"),
         ("y,s\n0,[1 0 0]\n2,[0 1 1]", SETS, "reads as a mask"),
         ("y,s\n0,[1 0]\n1,[0 1]", SETS, "reads as a mask"),

@@ -8,7 +8,9 @@ import pandas as pd
 import pytest
 
 import cpstat
+from cpstat.cli.methods import build_predictor
 from cpstat.cli.models import build_model
+from cpstat.cli.settings import Settings
 
 USUAL = "predict sold.csv --target price --new new.csv --model linear"
 FEATURES = ["area", "town"]
@@ -79,6 +81,13 @@ def test_rows_without_an_identifier_get_their_line(cli, houses):
     assert read().input_line.tolist() == [2, 4]
 
 
+def test_gaps_and_categories_that_training_lacks_are_pointed_out(cli, houses):
+    Path("new.csv").write_text("area,town\n2.5,north\n,south\n7,North\n")
+    printed = cli(f"{USUAL} --out out.csv --quiet")
+    assert "'area' has 1 gap" in printed
+    assert "absent from the training file: 'North', in 1 row" in printed
+
+
 def test_a_column_of_the_user_s_is_never_replaced(cli, houses):
     houses[1].assign(Lower="mine").to_csv("new.csv", index=False)
     cli(f"{USUAL} --out out.csv")
@@ -120,13 +129,22 @@ def test_remedies_reach_the_predictor(cli, houses, flags, arguments):
     pd.testing.assert_frame_equal(read()[expected.columns], expected)
 
 
-def test_weights_follow_their_rows_and_are_no_feature(cli, houses):
+@pytest.mark.parametrize(
+    ("method", "model"),
+    [("inductive", "linear"), ("cross", "linear"), ("bootstrap", "linear"), ("oob", "forest")],
+)
+def test_weights_follow_their_rows_and_are_no_feature(cli, evidence_of, houses, method, model):
     sold, new = houses
     for name, frame in {"sold.csv": sold, "new.csv": new}.items():
         frame.assign(w=frame.area**2).to_csv(name, index=False)
-    cli(f"{USUAL} --weights w --out out.csv")
-    expected = fitted(sold, weights=lambda X: X.area**2).predict_interval(new[FEATURES]).to_frame()
-    pd.testing.assert_frame_equal(read()[expected.columns], expected)
+    flags = f"--weights w --method {method} --model {model}"
+    cli(f"{USUAL} {flags} --out out.csv")
+    settings = Settings(model, None, method, 0, 1, weights=lambda X: X.area**2)
+    predictor = build_predictor(method, "regression", len(sold), settings)
+    expected = predictor.fit(sold[FEATURES], sold.price).predict_interval(new[FEATURES])
+    pd.testing.assert_frame_equal(read()[["prediction", "lower", "upper"]], expected.to_frame())
+    evidence, _ = evidence_of(f"sold.csv --target price --test new.csv {flags}")
+    np.testing.assert_allclose(evidence.sizes, expected.widths)
 
 
 def test_a_shift_to_noisy_rows_widens_the_intervals(cli, houses):

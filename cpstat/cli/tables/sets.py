@@ -56,6 +56,8 @@ def read_sets(
     """The labels in each cell. `labels`, those of the outcomes, may themselves hold separators."""
     cells = table.cells[name].astype(object)
     texts = cells.where(cells.notna(), "NA").map(str)
+    if (texts == "").all():
+        raise ValueError(f"{table.name}: column {name!r} is empty. Check --sets.")
     known = set(labels)
     insides = {}
     for line, text in texts.drop_duplicates().items():
@@ -64,7 +66,7 @@ def read_sets(
                 f"{table.place(line, name)}: the set is missing. Write an empty set as {{}}, or "
                 "remove the row."
             )
-        insides[line, text] = json.dumps(text) if spell(text) in known else _inside(text)
+        insides[line, text] = json.dumps(text) if spell(text) in known else _inside(text, labels)
     token = _token_pattern(labels, list(insides.values()))
     sets = {}
     for (line, text), inside in insides.items():
@@ -87,9 +89,12 @@ def _not_labels(place: str, text: str) -> ValueError:
     )
 
 
-def _inside(text: str) -> str:
+def _inside(text: str, labels: Sequence[str]) -> str:
     text = _NUMPY_SCALAR.sub(lambda found: found[1] or found[2], text)
     while brackets := _BRACKETS.fullmatch(text):
+        # The brackets can be a label's own, as in R's (0,5].
+        if text.startswith(tuple(label for label in labels if _BRACKETS.fullmatch(label))):
+            break
         text = brackets[1].strip()
     if ends := _R_RANGE.fullmatch(text):
         low, high = sorted(map(int, ends.groups()))
