@@ -71,7 +71,7 @@ class CategoryTest:
                 "low": r["valid_from"],
                 "high": r["valid_to"],
             }
-            for r in table[:30]
+            for r in table
         ]
         caption = "Dots are observed. Bars are what a valid predictor shows in each category."
         return Check(

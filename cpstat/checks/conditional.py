@@ -78,7 +78,7 @@ class ConditionalTest:
     def _subgroup(self) -> dict[str, Any]:
         """Found on one half of the rows, and measured on the other."""
         codes, missed, half = self._binned.codes, self._missed, len(self._missed) // 2
-        fewest = max(15, half // 50)
+        fewest = int(np.clip(half // 15, 15, 200))
         found = worst_subgroup(codes[:half], *self._binned.layout, missed[:half], fewest)
         if not found:
             return {}
@@ -124,7 +124,12 @@ class ConditionalTest:
         sentences.append(
             "Coverage depends on X." if depends else "No dependence of coverage on X shows."
         )
-        if subgroup and (depends or not weak_class):
+        confirmed = subgroup.get("subgroup_pvalue", 1) <= self._significance
+        if subgroup and depends and not confirmed:
+            sentences.append(
+                "No one subgroup is confirmed as weak on rows that the search did not use."
+            )
+        elif subgroup and depends:
             low, high = map(percent, subgroup["subgroup_interval"])
             sentences.append(
                 f"The weakest subgroup found is {subgroup['subgroup']}: "
@@ -144,7 +149,9 @@ class ConditionalTest:
             pvalue=self.pvalue,
             verdict=verdict,
             finding=" ".join(sentences),
-            advice=self._advice(verdict, subgroup.get("subgroup_column"), weak_class is not None),
+            advice=self._advice(
+                verdict, subgroup["subgroup_column"] if confirmed else None, weak_class is not None
+            ),
             method=(
                 f"Up to {MOST_COLUMNS} columns, the prediction and the width are cut into bins. "
                 f"The statistic is the largest likelihood ratio, over {self._slices:,} slices, of "
@@ -164,17 +171,19 @@ class ConditionalTest:
         if verdict == "inconclusive":
             rows = f"{ENOUGH_ERRORS / evidence.alpha:,.0f}"
             return f"To see a weak subgroup takes about {rows} test rows, and columns that vary."
-        options = []
+        options, adapts = [], remedies.adapts(evidence)
         if weak_class:
             line = remedies.setting(evidence, "mondrian", "class")
             options.append(f"calibrate each class apart: {line}")
-        elif evidence.task != "classification":
+        elif evidence.task != "classification" and not adapts:
             line = remedies.setting(evidence, "nonconformity", "normalised")
             options.append(f"let the width follow each row's difficulty: {line}")
         if column in self._in_X or column == strata.PREDICTION:
             line = remedies.setting(evidence, "mondrian", column)
             options.append(f"guarantee coverage in each bin of {Bins(column, None).name}: {line}")
-        if evidence.task == "classification" and not weak_class:
+        if evidence.task == "classification" and not weak_class and not adapts:
             line = remedies.setting(evidence, "nonconformity", "aps")
             options.append(f"give doubtful rows larger sets: {line}")
+        if not options:
+            return "Only the average was promised. A better model, or more rows, would even it out."
         return f"Only the average was promised. To even coverage out, {'. Or '.join(options)}."

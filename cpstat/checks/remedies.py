@@ -1,6 +1,7 @@
 """The line of code that applies a remedy, in the language that the audit was run from."""
 
 import json
+import re
 import shlex
 from typing import Any
 
@@ -16,6 +17,12 @@ def _method(evidence: Evidence) -> str:
 
 def _is_external(evidence: Evidence) -> bool:
     return " " in _method(evidence)
+
+
+def adapts(evidence: Evidence) -> bool:
+    """Whether the predictor's score already follows each row's difficulty."""
+    signs = "normalised|neighbours|tree_spread|quantile'|Quantiles|difficulty=|aps'|AdaptiveSets"
+    return bool(re.search(f"nonconformity=[^,]*({signs})", str(evidence.provenance.get("Method"))))
 
 
 def _refit(evidence: Evidence, python: str, r: str, flags: str) -> str:

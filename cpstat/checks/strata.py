@@ -13,6 +13,7 @@ from cpstat.results import Chart, Layer
 
 TRUE_CLASS, PREDICTION, WIDTH = "true class", "prediction", "width"
 _FIFTHS = np.arange(1, 5) / 5
+_MOST_DRAWN = 10
 
 
 def group_bins(name: Hashable, values: pd.Series) -> Bins:
@@ -77,6 +78,10 @@ def coverage_charts(table: list[dict[str, Any]], alpha: float, caption: str) -> 
     charts = []
     for name in dict.fromkeys(row["by"] for row in table):
         rows = [row for row in table if row["by"] == name]
+        note = ""
+        if len(rows) > _MOST_DRAWN:
+            note = f" The {_MOST_DRAWN} weakest of {len(rows)} are drawn; the table has all."
+            rows = sorted(rows, key=lambda row: row["coverage"] + row["high"])[:_MOST_DRAWN]
         x = list(range(len(rows)))
         low, high, coverage = ([row[key] for row in rows] for key in ("low", "high", "coverage"))
         layers = (
@@ -85,11 +90,13 @@ def coverage_charts(table: list[dict[str, Any]], alpha: float, caption: str) -> 
             Layer("points", x, coverage),
         )
         ticks = tuple((i, _short(row["stratum"])) for i, row in enumerate(rows))
-        charts.append(Chart(f"Coverage by {_short(name)}", caption, "", "Coverage", layers, ticks))
+        charts.append(
+            Chart(f"Coverage by {_short(name)}", caption + note, "", "Coverage", layers, ticks)
+        )
     return tuple(charts)
 
 
 def _short(text: str) -> str:
     if text.startswith("above ") and " and at most " in text:
         text = text.removeprefix("above ").replace(" and at most ", " to ")
-    return text if len(text) <= 24 else f"{text[:23]}…"
+    return text if len(text) <= 20 else f"{text[:19]}…"

@@ -41,8 +41,9 @@ class Remark(Result):
 class Evidence(ArrayResult):
     """What a predictor did on m held-out rows, at the level ``alpha``.
 
-    ``p_values`` are the smoothed p-values of the true outcomes. ``covered`` and ``sizes``
-    describe the sets or intervals that a user gets, which are smoothed only if ``smooth``.
+    ``p_values`` are the smoothed p-values of the true outcomes, if any. ``covered`` and ``sizes``
+    describe the sets or intervals that a user gets. ``smooth`` says whether those are smoothed,
+    and is None if that is unknown.
     ``n_calibration`` is the number of calibration rows that the p-values share; it is infinite
     if they share none, and None if unknown. ``exact`` says whether the checks' null law is exact
     for this predictor. Only weighted predictors have an ``effective_sample_size``. Advice shows
@@ -51,9 +52,9 @@ class Evidence(ArrayResult):
 
     alpha: float
     covered: Array
-    p_values: Array | None
     n_calibration: float | None
     guarantee: Guarantee
+    p_values: Array | None = None
     sizes: Array | None = None
     task: Literal["classification", "regression"] | None = None
     smooth: bool | None = None

@@ -1,6 +1,7 @@
 """Read intervals and sets that were made elsewhere."""
 
 from collections.abc import Collection
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -44,14 +45,23 @@ def interval_fields(
     }
 
 
-def _is_matrix(sets: Any, classes: Any) -> bool:
-    """Lists are lists of labels, unless they hold booleans or are as long as ``classes``."""
-    if isinstance(sets, pd.DataFrame) or np.ndim(sets if isinstance(sets, np.ndarray) else 0) > 1:
+def _is_matrix(sets: Any, y: Array) -> bool:
+    """Whether these are flags by class, as opposed to lists of labels."""
+    if isinstance(sets, pd.DataFrame) or (isinstance(sets, np.ndarray) and sets.ndim > 1):
         return True
-    if classes is None or not all(isinstance(s, list) and len(s) == len(classes) for s in sets):
+    if not all(isinstance(row, list | tuple | np.ndarray) for row in sets):
         return False
-    return bool(np.isin(np.array(sets, dtype=object), [0, 1]).all()) and any(
-        len(set(row)) < len(row) or isinstance(row[0], bool) for row in sets
+    cells = [cell for row in sets for cell in row]
+    if {len(row) for row in sets} != {len(cells) // len(sets)} or len(cells) < 2 * len(sets):
+        return False
+    if not all(isinstance(cell, Number | np.bool_) and cell in (0, 1) for cell in cells):
+        return False
+    flags = isinstance(cells[0], bool | np.bool_) and y.dtype != bool
+    if flags or any(len(set(row)) < len(row) for row in sets) or {0, 1}.isdisjoint(y.tolist()):
+        return True
+    raise ValueError(
+        "These sets could be labels or flags by class. Pass an array for flags, or Python sets "
+        "such as {0, 1} for labels."
     )
 
 
@@ -100,7 +110,7 @@ def set_fields(y: ArrayLike, sets: Any, classes: Any, prediction: Any) -> dict[s
             "sets must be a matrix with a column per class, or a list of lists of labels."
         )
     labels, remarks = as_column(y, "y", len(sets), "sets"), list[Remark]()
-    if _is_matrix(sets, classes):
+    if _is_matrix(sets, labels):
         mask, known, remarks = _from_matrix(sets, classes, labels)
     else:
         mask, known = _from_lists(sets, classes)
