@@ -1,9 +1,7 @@
 """A comparison as a page, a notebook view and JSON."""
 
-import json
-
 from cpstat.report.html import render
-from cpstat.report.storage import _tag_infinities
+from cpstat.report.storage import strict_json
 from cpstat.results.comparison import Comparison
 
 
@@ -17,4 +15,4 @@ def notebook_comparison(comparison: Comparison) -> str:
 
 def comparison_json(comparison: Comparison) -> str:
     stored = {"format": "cpstat-comparison", "format_version": 1, **comparison.to_dict()}
-    return json.dumps(_tag_infinities(stored), allow_nan=False, indent=1) + "\n"
+    return strict_json(stored)
