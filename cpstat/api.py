@@ -12,6 +12,7 @@ from cpstat.checks.stability import check_stability
 from cpstat.checks.uniformity import check_uniformity
 from cpstat.evidence import Evidence
 from cpstat.forests.r_forest import RForestClassifier, RForestRegressor
+from cpstat.papers import reproduce
 from cpstat.predictors.aggregated import AggregatedCP, BootstrapCP, CrossCP
 from cpstat.predictors.choices import AdaptiveSets, Quantiles, Residual
 from cpstat.predictors.forest import ForestOOB
@@ -23,6 +24,7 @@ from cpstat.predictors.weights import estimate_weights
 from cpstat.report.storage import read_audit
 from cpstat.results import Audit, Check, Guarantee, Intervals, Sets, Stability, StabilityBound
 from cpstat.results.comparison import Comparison
+from cpstat.results.reproduction import Reproduction
 from cpstat.studies.compare import compare
 from cpstat.studies.disagreement import disagreement_curve
 from cpstat.studies.r_parity import check_r_parity
@@ -50,6 +52,7 @@ __all__ = [
     "RForestClassifier",
     "RForestRegressor",
     "RecalibratedCP",
+    "Reproduction",
     "Residual",
     "Sets",
     "Stability",
@@ -70,4 +73,5 @@ __all__ = [
     "disagreement_curve",
     "estimate_weights",
     "read_audit",
+    "reproduce",
 ]

@@ -1,0 +1,142 @@
+"""A paper's experiments, run again, and which of its claims held."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from cpstat.arrays.inputs import require_choice
+from cpstat.results.chart import Chart
+from cpstat.results.frozen import Result
+from cpstat.results.text import paragraph
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+OUTCOMES = {True: "holds", False: "fails", None: "undecided"}
+QUICK = (
+    "This is a quick run, on fewer rows and repeats than the full one. It is too small to judge "
+    "the undecided claims, and speaks only of its own sizes for the others."
+)
+
+
+@dataclass(frozen=True, repr=False)
+class Measurement(Result):
+    """An estimate of ``quantity``. ``interval`` says what ``low`` and ``high`` are the ends of."""
+
+    quantity: str
+    value: float
+    low: float
+    high: float
+    interval: str
+
+    def __repr__(self) -> str:
+        return f"{self.value:.3f} ({self.low:.3f} to {self.high:.3f})"
+
+
+@dataclass(frozen=True, repr=False)
+class Claim(Result):
+    """``paper`` is what the paper reports, and where. ``holds`` is None if the run cannot tell."""
+
+    name: str
+    claim: str
+    paper: str
+    measured: Measurement
+    rule: str
+    holds: bool | None
+
+    @property
+    def outcome(self) -> str:
+        return OUTCOMES[self.holds]
+
+    def __repr__(self) -> str:
+        numbers = f"{self.measured.quantity}: {self.measured}. {self.rule}"
+        return f"{paragraph(self.claim, f'{self.outcome:<11}')}\n{paragraph(numbers, ' ' * 11)}"
+
+
+@dataclass(frozen=True, repr=False)
+class Panels(Result):
+    """One figure, which is saved as figure-``name``.png."""
+
+    name: str
+    title: str
+    charts: tuple[Chart, ...]
+
+
+@dataclass(frozen=True, repr=False)
+class Table(Result):
+    title: str
+    rows: tuple[Mapping[str, Any], ...]
+    note: str
+
+    def to_frame(self) -> pd.DataFrame:
+        return pd.DataFrame(self.to_dict()["rows"])
+
+    def __repr__(self) -> str:
+        return f"{self.title}\n{self.to_frame().to_string(index=False)}\n{paragraph(self.note)}"
+
+
+@dataclass(frozen=True, repr=False)
+class Reproduction(Result):
+    """What ``reproduce`` found. ``result[name]`` is the claim of that name.
+
+    ``notes`` say what this run left out, and ``choices`` what was chosen where the paper is silent.
+    """
+
+    paper: str
+    citation: str
+    quick: bool
+    claims: tuple[Claim, ...]
+    figures: tuple[Panels, ...]
+    tables: tuple[Table, ...]
+    notes: tuple[str, ...]
+    choices: tuple[str, ...]
+    provenance: Mapping[str, Any]
+
+    @property
+    def charts(self) -> tuple[Chart, ...]:
+        return tuple(chart for figure in self.figures for chart in figure.charts)
+
+    @property
+    def headline(self) -> str:
+        held, failed, undecided = (sum(c.holds is k for c in self.claims) for k in OUTCOMES)
+        return f"Of {len(self.claims)} claims, {held} held, {failed} failed, {undecided} undecided"
+
+    def __getitem__(self, name: str) -> Claim:
+        claims = {claim.name: claim for claim in self.claims}
+        if name not in claims:
+            raise KeyError(f"There is no claim named {name!r}. Use {', '.join(claims)}.")
+        return claims[name]
+
+    def plot(self, figure: str | int | None = None) -> "Figure":
+        """Draw the figure of this name or number, by default the first, on a pyplot figure."""
+        from cpstat.report.plots import show
+
+        figures = {panels.name: panels for panels in self.figures}
+        name = self.figures[0].name if figure is None else str(figure).removesuffix(".0")
+        require_choice(name, "figure", figures)
+        return show(figures[name].charts)
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row per claim. ``holds`` is missing where the claim is undecided."""
+        rows = [
+            {
+                "name": claim.name,
+                "claim": claim.claim,
+                "paper": claim.paper,
+                "quantity": claim.measured.quantity,
+                "measured": claim.measured.value,
+                "low": claim.measured.low,
+                "high": claim.measured.high,
+                "rule": claim.rule,
+                "outcome": claim.outcome,
+                "holds": claim.holds,
+            }
+            for claim in self.claims
+        ]
+        return pd.DataFrame(rows).astype({"holds": "boolean"})
+
+    def __repr__(self) -> str:
+        heading = [f"{self.paper}: {self.headline}", *map(paragraph, self.notes)]
+        return "\n".join([*heading, "", *map(repr, self.claims)])
