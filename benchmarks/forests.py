@@ -1,20 +1,17 @@
 """CPU time and peak memory of the forest and jackknife predictors, beside their peers.
 
-Each run is a fresh process on one thread. Prints a Markdown table. Needs MAPIE, and 4 GB for it.
+MAPIE needs 4 GB for it.
 """
 
-import json
-import os
-import resource
-import subprocess
-import sys
-import time
 from collections.abc import Callable
 from typing import Any
 
 from sklearn.datasets import make_friedman1
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import Ridge
+
+from benchmarks.isolated import cost
+from benchmarks.tables import machine, publish
 
 # The case, n, m, the peer, and the number of runs of which the fastest is kept.
 CASES = [
@@ -55,43 +52,28 @@ def own_job(case: str, X: Any, y: Any, new: Any, forest: Any) -> Callable[[], An
     return lambda: model.predict_interval(new)
 
 
-def peak_megabytes() -> float:
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak / (2**20 if sys.platform == "darwin" else 2**10)
-
-
-def measure(case: str, n: int, m: int, own: bool) -> tuple[float, float]:
+def job(case: str, n: int, m: int, own: bool) -> Callable[[], Any]:
     X, y = make_friedman1(n + m, noise=1, random_state=0)
     forest = RandomForestRegressor(100, max_features=1 / 3, random_state=0)
     if case == "Stability":
         # The larger case has small trees, so that its memory is not all the forest's.
         forest.set_params(**({"n_estimators": 1000} if n <= 3_000 else {"max_depth": 6}))
-    job = (own_job if own else peer_job)(case, X[:n], y[:n], X[n:], forest)
-    start = time.process_time()
-    job()
-    return time.process_time() - start, peak_megabytes()
-
-
-def in_child(*arguments: Any) -> list[float]:
-    threads = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
-    command = [sys.executable, __file__, json.dumps(arguments)]
-    return json.loads(subprocess.check_output(command, env=os.environ | threads))
+    return (own_job if own else peer_job)(case, X[:n], y[:n], X[n:], forest)
 
 
 def main() -> None:
-    print("| Case | n | m | cpstat | Peer | Peer's cost | Time, cpstat / peer |")
-    print("|---|---|---|---|---|---|---|")
+    rows = []
     for case, n, m, peer, runs in CASES:
-        sides = [True, False] if peer else [True]
-        results = [[in_child(case, n, m, own) for own in sides] for _ in range(runs)]
-        best = [min(side) for side in zip(*results, strict=True)]
-        costs = [f"{seconds:.2f} s, {memory:,.0f} MB" for seconds, memory in best]
-        versus = f"{peer} | {costs[1]} | {best[0][0] / best[1][0]:.3f}" if peer else " | | "
-        print(f"| {case} | {n:,} | {m:,} | {costs[0]} | {versus} |", flush=True)
+        own, *other = (
+            cost("benchmarks.forests:job", case, n, m, side, runs=runs)
+            for side in ([True, False] if peer else [True])
+        )
+        row = {"Case": case, "n": f"{n:,}", "m": f"{m:,}", "cpstat": own}
+        row["Peer"] = f"{peer}: {other[0]}" if peer else ""
+        row["Time, cpstat / peer"] = f"{own.seconds / other[0].seconds:.3f}" if peer else ""
+        rows.append(row)
+    publish("forests.md", "speed", rows, f"Measured on {machine()}.")
 
 
 if __name__ == "__main__":
-    if len(sys.argv) > 1:
-        print(json.dumps(measure(*json.loads(sys.argv[1]))))
-    else:
-        main()
+    main()

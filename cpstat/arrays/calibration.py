@@ -36,8 +36,7 @@ class Ranking:
         In those units the weighted p-value has the formula of the unweighted one.
         """
         n = len(self.scores)
-        none = np.zeros(test.shape, dtype=int)
-        above, tied = rank_counts(self.scores, test) if n else (none, none)
+        above, tied = rank_counts(self.scores, test) if n else np.zeros((2, *test.shape), dtype=int)
         if self.weight_from is None or own_weight is None:
             return above, tied, np.full([1] * test.ndim, n)
         # A test row of weight 0 is the limit of a tiny one.

@@ -24,7 +24,9 @@ def rounded_up_difference(a: Array, b: Array) -> Array:
         # Knuth's two-sum recovers what the subtraction rounded away.
         a_part = difference + b
         lost = (a - a_part) + ((a_part - difference) - b)
-        return np.where(lost > 0, np.nextafter(difference, np.inf), difference)
+    # The next float up, by its bits: several times as fast as nextafter.
+    bits = np.asarray(difference, dtype=float).view(np.int64)
+    return (bits + (lost > 0) * (bits >> 63 | 1)).view(float)
 
 
 def absolute_error(y: Array, prediction: Array) -> Array:
@@ -53,7 +55,8 @@ def _upper_end(accepts: Accepts, centres: Array) -> Array:
 
     def might_accept(start: Array) -> Array:
         # Each component gets its best y in [start, end], so no y there can do better.
-        return accepts(rows, centres[rows].clip(start[:, None], end[rows, None]))
+        # In Fortran order, since each component reads one column.
+        return accepts(rows, np.minimum(np.maximum(centres.T[:, rows], start), end[rows]).T)
 
     while len(rows := rows[~might_accept(end[rows])]):
         start = np.minimum(centres[rows].min(axis=1), end[rows])

@@ -13,7 +13,8 @@ def rank_counts(sorted_calibration: Array, test: Array) -> tuple[Array, Array]:
     tied = np.zeros_like(below)
     # A second search is the main cost, and only tied scores need it.
     has_tie = sorted_calibration.take(below, mode="clip") == test
-    tied[has_tie] = np.searchsorted(sorted_calibration, test[has_tie], "right") - below[has_tie]
+    if has_tie.any():
+        tied[has_tie] = np.searchsorted(sorted_calibration, test[has_tie], "right") - below[has_tie]
     return n - below - tied, tied
 
 
@@ -30,7 +31,8 @@ def pooled_p_values(
     The test row's own weight is the number of times that the average row calibrates: 1 for
     folds, and t / n for bootstraps with t out-of-bag rows in all.
     """
-    return ((above + u * tied).sum(axis=-1) + own_weight * own_u) / (total + own_weight)
+    ties = u[..., 0] * tied.sum(axis=-1) if u.shape[-1] == 1 else (u * tied).sum(axis=-1)
+    return (above.sum(axis=-1) + ties + own_weight * own_u) / (total + own_weight)
 
 
 def pooled_coverage(alpha: float, total: int, K: int, own_weight: float, slack: float) -> float:

@@ -60,6 +60,16 @@ class RidgeFit:
         return self.residuals / room, influence / (growth * room)
 
 
+def accepted_range(a: Array, b: Array, needed: int) -> tuple[float, float]:
+    """The least and greatest t at which at least ``needed`` of |a - b t| >= |t| hold."""
+    if not needed or abs(b).max() >= 1:
+        return -largest_accepted(a, -b, needed), largest_accepted(a, b, needed)
+    # The usual case: each line holds between its two roots, so the ends are order statistics.
+    first, second = a / (b + 1), a / (b - 1)
+    lows, highs = np.minimum(first, second), np.maximum(first, second)
+    return np.partition(lows, needed - 1)[needed - 1], np.partition(highs, -needed)[-needed]
+
+
 def largest_accepted(a: Array, b: Array, needed: int) -> float:
     """The largest t >= 0 at which at least ``needed`` of |a - b t| >= t hold; all hold at 0."""
     # With a >= 0, a line holds up to a / (1 + b), and if b > 1 again from a / (b - 1).

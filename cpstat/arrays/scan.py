@@ -32,7 +32,8 @@ class Scan:
 
     def __init__(self, codes: Array, n_bins: list[int], ordered: list[bool], fewest: int) -> None:
         offsets = np.cumsum([0, *n_bins])
-        self._cells, self._n_cells = (codes + offsets[:-1]).astype(np.int32), int(offsets[-1])
+        # Two bytes a cell keep the table in cache; cell 0 stays empty, to start the running sum.
+        self._cells, self._n_cells = (codes + offsets[:-1] + 1).astype(np.uint16), int(offsets[-1])
         slices = [
             Slice(column, first, last)
             for column, (bins, is_ordered) in enumerate(zip(n_bins, ordered, strict=True))
@@ -50,7 +51,9 @@ class Scan:
 
     def counts(self, rows: Array) -> Array:
         """How many of these rows each slice holds."""
-        cells = np.bincount(self._cells[rows].ravel() + 1, minlength=self._n_cells + 1).cumsum()
+        cells = np.bincount(
+            self._cells.take(rows, axis=0).ravel(), minlength=self._n_cells + 1
+        ).cumsum()
         return cells[self._ends] - cells[self._starts]
 
     def _log_likelihood(self, marked: Array | int, rows: Array | int) -> Array:

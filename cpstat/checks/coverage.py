@@ -181,6 +181,12 @@ class CoverageTest:
             f"These rows would catch an error rate of {percent(doubled(alpha))}, in place of "
             f"{percent(alpha)}, only {percent(chance)} of the time."
         )
+        if self._evidence.urns is None:
+            size = remedies.argument(self._evidence, "n_calibration")
+            rows = f"at least {needed[1]:,}" if needed else "far more"
+            return (
+                f"These rows are too few. Use {rows} test rows, and pass {size} for a sharper test."
+            )
         if needed is None:
             return f"{text} For 80% power, even a million rows are too few: audit a larger alpha."
         if needed[0] == self._n:

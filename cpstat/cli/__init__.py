@@ -6,6 +6,7 @@ from cpstat.cli.audit import audit_command
 from cpstat.cli.compare import compare_command
 from cpstat.cli.crosscheck import crosscheck_command
 from cpstat.cli.predict import predict_command
+from cpstat.cli.reproduce import reproduce_command
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -18,3 +19,4 @@ main.add_command(audit_command)
 main.add_command(compare_command)
 main.add_command(predict_command)
 main.add_command(crosscheck_command)
+main.add_command(reproduce_command)

@@ -96,5 +96,8 @@ class Outputs:
         return len(self.values)
 
     def __getitem__(self, rows: Array) -> "Outputs":
+        if len(rows) == len(self):
+            # Positions are in order, so these are all the rows, as in most steps of a search.
+            return self
         categories, weights = (a if a is None else a[rows] for a in (self.categories, self.weights))
         return Outputs(self.values[rows], categories, weights)

@@ -100,7 +100,8 @@ class EnsemblePredictor(DistributionPredictor):
         if self._merge == POOLED:
             draws, total = self._component_draws(u), n.sum(axis=-1)
             return pooled_p_values(above, tied, total, self._own_weight, draws, u[:, :1])
-        p = self._ranks(above, tied, n, u).take(self._merge_order, axis=-1)
+        # Contiguous, so that a row's p-values are summed in the same order alone and in a batch.
+        p = np.ascontiguousarray(self._ranks(above, tied, n, u)[..., self._merge_order])
         return apply_rule(p, self._merge, self._order, u[:, 1:2])
 
     def _guarantee(self, alpha: float, smooth: bool) -> Guarantee:

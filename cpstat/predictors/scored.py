@@ -116,7 +116,7 @@ class ScoredPredictor(ConformalPredictor):
             if self._partition and self._partition.by_class:
                 categories = np.arange(scores.shape[1])[None] if own is None else own[:, None]
             counts.append(component.calibrations[tail].counts(scores, categories, weights))
-        return tuple(np.stack(part, axis=-1) for part in zip(*counts, strict=True))
+        return tuple(np.moveaxis(np.stack(part), 0, -1) for part in zip(*counts, strict=True))
 
     def _combine(self, above: Array, tied: Array, n: Array, u: Array) -> Array:
         return inductive_p_values(above[..., 0], tied[..., 0], n[..., 0], u[:, :1])

@@ -12,8 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 from cpstat.arrays.grid_search import probe_count
 from cpstat.arrays.inputs import Array, RandomState, as_count, require_choice, stream
 from cpstat.arrays.p_values import inductive_p_values
-from cpstat.arrays.ranks import exact_alpha, exceeds
-from cpstat.arrays.ridge import largest_accepted
+from cpstat.arrays.ranks import conformal_rank, exact_alpha, exceeds
+from cpstat.arrays.ridge import accepted_range
 from cpstat.evidence import Remark
 from cpstat.evidence.rows import row_hashes, take
 from cpstat.predictors.bands import BandError
@@ -142,10 +142,10 @@ class TransductiveCP(ConformalPredictor):
         if self._ridge is None:
             return
         matrix = dense(X)
-        for row in np.flatnonzero(np.isfinite(self._ridge.new_leverage(matrix))).tolist():
-            x = matrix[row : row + 1]
-            a, b = self._ridge.score_lines(x, self._refitter.leave_one_out)
-            yield row, self._ridge.predict(x)[0], a[0], b[0]
+        known = np.flatnonzero(np.isfinite(self._ridge.new_leverage(matrix)))
+        for rows in np.array_split(known, 1 + len(known) * len(self._ridge.residuals) // 2**18):
+            a, b = self._ridge.score_lines(matrix[rows], self._refitter.leave_one_out)
+            yield from zip(rows.tolist(), self._ridge.predict(matrix[rows]), a, b, strict=True)
 
     def _p_values(self, outputs: tuple[Any, Array | None], outcome: Any, u: Array) -> Array:
         X, counts = outputs
@@ -164,10 +164,11 @@ class TransductiveCP(ConformalPredictor):
     def _bounds(self, outputs: tuple[Any, None], alpha: float, u: Array) -> tuple[Array, Array]:
         X, n, m = outputs[0], len(self._refitter.train), len(u)
         bounds, done = np.full((m, 2), np.nan), np.zeros(m, dtype=bool)
+        # The fewest training scores that must be as large as the new one.
+        allowed = n + 1 - conformal_rank(n, alpha)
+        needed = np.minimum(allowed + ~exceeds((allowed + u[:, 0]) / (n + 1), alpha), n)
         for row, centre, a, b in self._lines(X):
-            needed = int((~exceeds((np.arange(n + 1) + u[row, 0]) / (n + 1), alpha)).sum())
-            below, above = largest_accepted(a, -b, needed), largest_accepted(a, b, needed)
-            bounds[row], done[row] = (centre - below, centre + above), True
+            bounds[row], done[row] = np.add(centre, accepted_range(a, b, needed[row])), True
         rest, size = np.flatnonzero(~done), self._grid_size
         arguments = self._point(outputs), [alpha] * m, u[:, 0], [size] * m
         bounds[rest] = self._refit_rows(

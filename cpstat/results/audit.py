@@ -46,13 +46,13 @@ class Audit(Result):
         """Write the report as one self-contained page. With no path, return its text."""
         from cpstat.report.html import audit_page
 
-        return _deliver(audit_page(self), path)
+        return deliver(audit_page(self), path)
 
     def to_json(self, path: FilePath | None = None) -> str | None:
         """Write strict JSON that ``read_audit`` opens. With no path, return its text."""
         from cpstat.report.storage import audit_json
 
-        return _deliver(audit_json(self), path)
+        return deliver(audit_json(self), path)
 
     def to_frame(self) -> pd.DataFrame:
         """A row per check."""
@@ -91,7 +91,7 @@ class Audit(Result):
         return notebook_audit(self)
 
 
-def _deliver(text: str, path: FilePath | None) -> str | None:
+def deliver(text: str, path: FilePath | None) -> str | None:
     from cpstat.report.files import write_text
 
     if path is None:

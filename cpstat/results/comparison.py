@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from cpstat.arrays.inputs import require_choice
-from cpstat.results.audit import FilePath, _deliver
+from cpstat.results.audit import FilePath, deliver
 from cpstat.results.chart import Chart
 from cpstat.results.frozen import Result
 from cpstat.results.text import paragraph, percent, value_text
@@ -107,13 +107,13 @@ class Comparison(Result):
         """Write the report as one self-contained page. With no path, return its text."""
         from cpstat.report.comparison import comparison_page
 
-        return _deliver(comparison_page(self), path)
+        return deliver(comparison_page(self), path)
 
     def to_json(self, path: FilePath | None = None) -> str | None:
         """Write every field as strict JSON. With no path, return its text."""
         from cpstat.report.comparison import comparison_json
 
-        return _deliver(comparison_json(self), path)
+        return deliver(comparison_json(self), path)
 
     def plot(self) -> "Figure":
         """Draw the report's charts on a new pyplot figure."""

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from cpstat.arrays.grid_search import grid_hull, probe_count
 from cpstat.arrays.intervals import absolute_error, hull
-from cpstat.arrays.ridge import largest_accepted
+from cpstat.arrays.ridge import accepted_range, largest_accepted
 
 decimals = st.integers(-9999, 9999).map(lambda i: i / 100)
 
@@ -47,7 +47,10 @@ def test_largest_accepted_matches_a_scan(lines, data):
     scan = [Fraction(i, 12) for i in range(12 * 7)]
     accepted = [t for t in scan if sum(abs(a - b * t) >= t for a, b in lines) >= needed]
     expected = np.inf if accepted[-1] == scan[-1] else float(accepted[-1])
-    assert largest_accepted(*np.array(lines, dtype=float).T, needed) == pytest.approx(expected)
+    a, b = np.array(lines, dtype=float).T
+    assert largest_accepted(a, b, needed) == pytest.approx(expected)
+    general = -largest_accepted(a, -b / 4, needed), largest_accepted(a, b / 4, needed)
+    assert accepted_range(a, b / 4, needed) == pytest.approx(general)
 
 
 @pytest.mark.parametrize(("low", "high"), [(-0.001, 0.002), (-0.73, 0.11), (-300, 7), (-1, np.inf)])

@@ -2,9 +2,7 @@
 
 import math
 import re
-import shutil
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import openpyxl
@@ -13,6 +11,7 @@ from openpyxl.cell import WriteOnlyCell
 from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 
 from cpstat.cli.tables.table import counted
+from cpstat.report.files import replacing
 
 # A signed number is safe. Anything else that starts so is run as a formula by spreadsheets.
 FORMULA = re.compile(r"(?![-+][\d.,]*\d(?:[eE][-+]?\d+)?\Z|-Inf\Z)\s*[-+=@]")
@@ -22,9 +21,8 @@ _SHEET_DIGITS = 15
 
 def write_table(rows: pd.DataFrame, path: Path) -> list[str]:
     """Replace `path` in one step, and return what the user must know about its content."""
-    target, suffix, notes = path.resolve(), path.suffix.lower(), []
-    with TemporaryDirectory(dir=target.parent, prefix=".cpstat") as folder:
-        draft = Path(folder, "draft")
+    suffix, notes = path.suffix.lower(), []
+    with replacing(path) as draft:
         if suffix == ".xlsx":
             _write_workbook(rows, draft)
         elif suffix in {".parquet", ".pq"}:
@@ -34,9 +32,6 @@ def write_table(rows: pd.DataFrame, path: Path) -> list[str]:
                 f"{path.name}: put an apostrophe before {counted(marked, 'cell')} that a "
                 "spreadsheet would run as a formula. In .xlsx and .parquet they stay unchanged."
             )
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
     return notes
 
 
