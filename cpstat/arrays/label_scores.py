@@ -23,10 +23,13 @@ def adaptive(probabilities: Array, u: Array | float, penalty: float, free: int) 
     """
     order = np.argsort(-probabilities, axis=1)
     ordered = np.take_along_axis(probabilities, order, axis=1)
-    starts = np.diff(ordered, axis=1, prepend=np.inf) != 0
-    likelier = np.maximum.accumulate(starts * np.arange(ordered.shape[1]), axis=1)
-    before = np.c_[np.zeros(len(ordered)), ordered.cumsum(axis=1)]
-    in_order = np.take_along_axis(before, likelier, axis=1) + u * ordered
-    scores = np.empty_like(in_order)
-    np.put_along_axis(scores, order, in_order + penalty * (likelier + 1 - free).clip(min=0), axis=1)
-    return scores
+    # What a label pays for those before it, which holds until the probability next falls.
+    paid = np.zeros_like(ordered)
+    np.cumsum(ordered[:, :-1], axis=1, out=paid[:, 1:])
+    paid += penalty * (np.arange(ordered.shape[1]) + 1 - free).clip(min=0)
+    paid[:, 1:][ordered[:, 1:] == ordered[:, :-1]] = 0
+    np.maximum.accumulate(paid, axis=1, out=paid)
+    ordered *= u
+    paid += ordered
+    np.put_along_axis(ordered, order, paid, axis=1)
+    return ordered

@@ -66,7 +66,7 @@ def log_martingale(p: Array, alpha: float) -> Array:
 def change_point(ranks: Array, alpha: float) -> tuple[int, float]:
     """The likeliest first position after one change, and an approximate p-value for any change."""
     m, level = len(ranks), (ranks + 0.5) / len(ranks)
-    features = np.array([level, abs(level - 0.5), level <= max(alpha, 1 / m)])
+    features = np.array([level, abs(level - 0.5), level <= np.clip(alpha, 1 / m, 1 - 1 / m)])
     features -= features.mean(axis=1, keepdims=True)
     bridges = abs(features.cumsum(axis=1)[:, :-1]) / np.sqrt((features**2).sum(axis=1))[:, None]
     before = np.arange(1, m) / m

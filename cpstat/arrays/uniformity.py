@@ -63,10 +63,12 @@ def noise_area(urns: Urns) -> float:
     return math.sqrt(math.pi / 32 * variance_inflation(urns) / sum(m for _, m in urns))
 
 
-def shape_components(p: Array) -> tuple[float, float]:
-    """Shift and spread: the first two Legendre terms, which have equal noise under the null."""
-    centred = 2 * p - 1
-    return math.sqrt(3) * centred.mean(), math.sqrt(5) * (3 * (centred**2).mean() - 1) / 2
+def shape(p: Array, area: float) -> str:
+    """How p-values depart from uniform: one way, if 80% of the area lies on one side."""
+    # The area above the diagonal less that below it is 1/2 less the mean.
+    if abs(net := 0.5 - p.mean()) >= 0.6 * area:
+        return "too small" if net > 0 else "too large"
+    return "pushed to both ends" if p.var() > 1 / 12 else "bunched in the middle"
 
 
 def ad_limit_tail(statistic: float) -> float:

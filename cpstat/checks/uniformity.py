@@ -15,7 +15,7 @@ from cpstat.arrays.uniformity import (
     grid,
     miscalibration_area,
     noise_area,
-    shape_components,
+    shape,
 )
 from cpstat.arrays.urn import variance_inflation
 from cpstat.checks.arguments import require_inputs
@@ -80,11 +80,7 @@ class UniformityTests:
         self._null = UniformityNull(evidence.urns or ((math.inf, m),), bins)
         self.withheld = _why_withheld(evidence)
         self._area = miscalibration_area(self._p)
-        shift, spread = shape_components(self._p)
-        names = list(SHAPES)
-        self._shape = (
-            names[int(shift > 0)] if abs(shift) >= abs(spread) else names[2 + (spread > 0)]
-        )
+        self._shape = shape(self._p, self._area)
         self.result = cache(lambda test: self._null.test(self._p, test))
 
     def judge(self, test: str, level: float) -> Check:

@@ -64,7 +64,7 @@ class Bins:
     ) -> "Bins":
         """Levels with under ``fewest`` rows get no bin, which keeps identifiers out of reports."""
         dates = types.is_datetime64_any_dtype(values)
-        if dates or (types.is_numeric_dtype(values) and not types.is_bool_dtype(values)):
+        if dates or values.dtype.kind in "iuf":
             return cls(key, round_edges(_numbers(values), cuts, 10 if dates else 3), dates=dates)
         return cls.by_level(key, values, fewest, most)
 

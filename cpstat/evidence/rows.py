@@ -79,7 +79,7 @@ def label_codes(labels: Array, classes: Array) -> Array:
 
 def _column_hashes(column: pd.Series) -> Array:
     column = column.infer_objects()
-    if pd.api.types.is_numeric_dtype(column):
+    if column.dtype.kind in "biuf":
         numbers = column.to_numpy(dtype=float, na_value=np.nan)
         # Zero and NaN each have several bit patterns.
         return pd.util.hash_array(np.where(np.isnan(numbers), np.nan, numbers + 0.0))

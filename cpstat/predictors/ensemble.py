@@ -117,7 +117,7 @@ class EnsemblePredictor(DistributionPredictor):
         else:
             reason = f"The rule {self._merge!r} assumes independent p-values, which these are not."
             return Guarantee(0.0, "none", (reason,))
-        return self._promise(max(0.0, coverage), *conditions)
+        return self._promise(coverage, *conditions)
 
     def _least_p_values(self) -> Array:
         """For each category, the p-value of a score above all others."""

@@ -34,7 +34,9 @@ def seeded_clone(estimator: Any, seed: int) -> Any:
         for name, value in model.get_params().items()
         if name.rpartition("__")[2] == "random_state" and value is None
     )
-    return model.set_params(**{name: (seed + i) % (2**31 - 1) for i, name in enumerate(unset)})
+    if unset:
+        model.set_params(**{name: (seed + i) % (2**31 - 1) for i, name in enumerate(unset)})
+    return model
 
 
 def fit_model(estimator: Any, data: Data, seed: int) -> Any:

@@ -16,6 +16,7 @@ from cpstat.predictors.measuring import Request, refit_stability
 from cpstat.predictors.models import classifies, predictions
 from cpstat.predictors.stable import StablePredictor
 from cpstat.results import Guarantee, Stability
+from cpstat.results.guarantee import NO_BOUND
 
 # The point predictions, and the centres from which the lower and upper ends are found.
 Outputs = tuple[Array, Array, Array]
@@ -110,5 +111,5 @@ class PlusPredictor(StablePredictor):
 
     def _proved(self, coverage: float, *conditions: str) -> Guarantee:
         if coverage <= 0:
-            return Guarantee(0.0, "none", ("At this alpha and size, the method's bound is 0.",))
+            return Guarantee(0.0, "none", (NO_BOUND,))
         return Guarantee(coverage, "finite-sample", self._conditions(*conditions))

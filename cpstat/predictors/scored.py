@@ -1,5 +1,6 @@
 """Predictors that rank a new score among the calibration scores of one or more components."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -21,11 +22,17 @@ from cpstat.predictors.regions import search_bounds
 from cpstat.predictors.splits import Split
 from cpstat.predictors.weights import EstimatedWeights, row_weights
 from cpstat.results import Guarantee
+from cpstat.results.guarantee import NO_BOUND
 from cpstat.warning import warn
 
 # Numbers held at once for a block of rows.
 _BLOCK_CELLS = 2**21
 UNSEEN = "not seen in fitting"
+
+
+def _by_component(parts: Sequence[Array], axis: int) -> Array:
+    """Stack the components' arrays. Each stays in one piece, and a single one is not copied."""
+    return np.moveaxis(parts[0][None] if len(parts) == 1 else np.stack(parts), 0, axis)
 
 
 class ScoredPredictor(ConformalPredictor):
@@ -95,10 +102,11 @@ class ScoredPredictor(ConformalPredictor):
                     f"{unseen:,} of {X.shape[0]:,} rows are in a category that was not seen in "
                     "fitting, so their bounds are infinite and their sets hold every label."
                 )
-        return Outputs(np.stack(values, axis=1), categories, row_weights(self._weights, X))
+        return Outputs(_by_component(values, 1), categories, row_weights(self._weights, X))
 
     def _point(self, outputs: Outputs) -> Array:
-        mean = outputs.values.mean(axis=1)
+        # Summed in order, so that a row gets the same last digit alone and in a batch.
+        mean = sum(np.moveaxis(outputs.values, 1, 0), start=np.zeros(1)) / len(self.components_)
         if self._classify:
             return self.classes_[mean[:, : len(self.classes_)].argmax(axis=1)]
         return mean[:, 0].clip(*(self._measure.limits or (-np.inf, np.inf)))
@@ -116,7 +124,7 @@ class ScoredPredictor(ConformalPredictor):
             if self._partition and self._partition.by_class:
                 categories = np.arange(scores.shape[1])[None] if own is None else own[:, None]
             counts.append(component.calibrations[tail].counts(scores, categories, weights))
-        return tuple(np.moveaxis(np.stack(part), 0, -1) for part in zip(*counts, strict=True))
+        return tuple(_by_component(part, -1) for part in zip(*counts, strict=True))
 
     def _combine(self, above: Array, tied: Array, n: Array, u: Array) -> Array:
         return inductive_p_values(above[..., 0], tied[..., 0], n[..., 0], u[:, :1])
@@ -183,6 +191,8 @@ class ScoredPredictor(ConformalPredictor):
 
     def _promise(self, coverage: float, *more: str) -> Guarantee:
         """A finite-sample guarantee, with what the categories and weights add to it or ask."""
+        if coverage <= 0:
+            return Guarantee(0.0, "none", (NO_BOUND,))
         conditions, kind = list(self._conditions(*more)), "finite-sample"
         if self._shares_categories:
             conditions.append("The bound also holds within each Mondrian category.")

@@ -10,6 +10,7 @@ from cpstat.results.text import percent
 
 EXCHANGEABLE = "New rows are exchangeable with the calibration rows, as in one random sample."
 HULL = "The accepted values can have gaps; the interval is their hull, which covers no less."
+NO_BOUND = "At this alpha and size, the method's bound is 0."
 UNSEEN_BY_MODEL = "The calibration rows played no part in fitting or tuning the model."
 
 

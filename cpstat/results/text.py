@@ -1,5 +1,6 @@
 """Numbers and paragraphs, worded the same way in terminals and reports."""
 
+import re
 import textwrap
 from typing import Any
 
@@ -33,6 +34,8 @@ def value_text(value: Any) -> str:
 
 
 def paragraph(text: str, bullet: str = "") -> str:
-    return textwrap.fill(
-        text, 88, initial_indent=bullet, subsequent_indent=" " * len(bullet), break_on_hyphens=False
-    )
+    """Code between backticks stays on one line, so that it can be copied."""
+    glued = re.sub("`[^`]*`", lambda code: code[0].replace(" ", "\0"), text)
+    indents: dict[str, Any] = {"initial_indent": bullet, "subsequent_indent": " " * len(bullet)}
+    filled = textwrap.fill(glued, 88, break_on_hyphens=False, break_long_words=False, **indents)
+    return filled.replace("\0", " ")

@@ -65,6 +65,12 @@ def test_the_audit_rejects_what_holm_rejects():
     assert mixed > 10
 
 
+@pytest.mark.parametrize("alpha", [1e-6, 0.999])
+def test_extreme_levels_are_inconclusive(alpha):
+    p = np.random.default_rng(1).random(100)
+    assert audit(Evidence.from_p_values(p, independent=True, alpha=alpha)).verdict == "inconclusive"
+
+
 def test_the_same_evidence_always_gets_the_same_p_value():
     evidence = with_errors(5, n=50, m=50)
     assert check_uniformity(evidence) == check_uniformity(evidence)

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.dummy import DummyRegressor
 from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
 
 from cpstat import CpstatWarning, InductiveCP
@@ -128,6 +129,13 @@ def test_calibrate_needs_a_fitted_estimator_and_keeps_its_own_copy():
     before = learner.predict(frame)
     learner.fit(frame, -y)
     assert model.predict(frame) == pytest.approx(before)
+
+
+def test_a_frozen_estimator_is_used_as_it_is():
+    X, y = line(60, np.random.default_rng(4))
+    learner = LinearRegression().fit(X[:20], y[:20])
+    model = InductiveCP(FrozenEstimator(learner)).fit(X[20:], y[20:])
+    assert (model.predict(X) == learner.predict(X)).all()
 
 
 def test_calibrate_refuses_labels_coded_otherwise():
