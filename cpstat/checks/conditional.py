@@ -124,7 +124,10 @@ class ConditionalTest:
         sentences.append(
             "Coverage depends on X." if depends else "No dependence of coverage on X shows."
         )
-        confirmed = subgroup.get("subgroup_pvalue", 1) <= self._significance
+        confirmed = (
+            subgroup.get("subgroup_pvalue", 1) <= self._significance
+            and subgroup["subgroup_interval"][1] < 1 - self._evidence.alpha
+        )
         if subgroup and depends and not confirmed:
             sentences.append(
                 "No one subgroup is confirmed as weak on rows that the search did not use."
