@@ -68,7 +68,7 @@ def read_audit(path: str | PathLike[str]) -> Audit:
     if (version := stored.pop("format_version", None)) != FORMAT_VERSION:
         raise ValueError(
             f"{path} has format version {version!r}, and this cpstat reads version "
-            f"{FORMAT_VERSION}. Upgrade cpstat."
+            f"{FORMAT_VERSION}. Upgrade cpstat or, if the file was edited, use the original."
         )
     try:
         return _audit(stored)
