@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import stats
 
 from cpstat.arrays.inputs import Array
 from cpstat.arrays.repeats import mean_interval
@@ -19,6 +20,19 @@ READING_ERROR = 0.005
 def mean_of(quantity: str, values: ArrayLike) -> Measurement:
     repeats = np.asarray(values)
     return Measurement(quantity, *mean_interval(repeats), f"95% t interval, {len(repeats)} repeats")
+
+
+def share_of(quantity: str, values: ArrayLike, rows: int) -> Measurement:
+    """The mean of shares of ``rows`` test rows each.
+
+    Repeats that happen to agree, as when all cover every row, give a t interval of no width. So
+    it is never left narrower than the binomial interval of all the rows.
+    """
+    mean, total = mean_of(quantity, values), rows * np.size(values)
+    binomial = stats.binomtest(round(mean.value * total), total).proportion_ci()
+    low, high = max(0.0, min(mean.low, binomial.low)), min(1.0, max(mean.high, binomial.high))
+    interval = f"95% t or binomial interval, whichever is wider, {np.size(values)} repeats"
+    return Measurement(quantity, mean.value, low, high, interval)
 
 
 def largest_gap(p_values: Sequence[Array], n_calibration: int) -> Measurement:

@@ -32,7 +32,9 @@ class Measurement(Result):
     interval: str
 
     def __repr__(self) -> str:
-        return f"{self.value:.3f} ({self.low:.3f} to {self.high:.3f})"
+        # One more digit, if three would hide the interval's width.
+        d = 3 + (round(self.low, 3) == round(self.high, 3))
+        return f"{self.value:.{d}f} ({self.low:.{d}f} to {self.high:.{d}f})"
 
 
 @dataclass(frozen=True, repr=False)

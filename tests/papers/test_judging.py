@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from cpstat.arrays import conformal_p_values
-from cpstat.papers.judging import READING_ERROR, Statement, largest_gap, mean_of
+from cpstat.papers.judging import READING_ERROR, Statement, largest_gap, mean_of, share_of
 from cpstat.results.reproduction import Measurement
 from tests.reference.tolerance import margin
 
@@ -42,6 +42,13 @@ def test_the_prediction_interval_holds_one_more_repeat_as_often_as_stated():
     ends = [STATEMENT.match("Mean", row[1:], row[0]).measured for row in draws]
     inside = [end.low <= row[0] <= end.high for end, row in zip(ends, draws, strict=True)]
     assert np.mean(inside) == pytest.approx(0.95, abs=margin(0.95, len(draws)))
+
+
+def test_repeats_that_all_agree_still_leave_a_share_uncertain():
+    measured = share_of("Coverage", [1.0, 1.0, 1.0], rows=100)
+    assert (measured.low, measured.high) == (pytest.approx(0.025 ** (1 / 300)), 1)
+    spread = [0.3, 0.4, 0.5, 0.6]
+    assert share_of("Coverage", spread, rows=100).low == mean_of("Coverage", spread).low
 
 
 def test_a_reading_beyond_sampling_and_reading_error_fails():

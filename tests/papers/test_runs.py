@@ -110,7 +110,7 @@ def test_the_papers_claims_fail_when_its_learners_are_swapped():
     plan, rng = linusson2017.Plan(1, 400, 99, 1000), np.random.default_rng(0)
     split = one_split(plan, rng)
     swapped = split | {"SVM": split["1 tree"], "1 tree": split["SVM"]}
-    # Copies of one split have no spread, so each t interval is a point.
+    # Copies of one split save time; the gaps are far beyond the noise that they hide.
     honest, wrong = (
         {claim.name: claim.holds for claim in paper_claims(Splits(plan, [each] * 3))}
         for each in (split, swapped)

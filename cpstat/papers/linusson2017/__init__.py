@@ -36,12 +36,12 @@ def _choices(plan: Plan) -> tuple[str, ...]:
         f"As in the paper, there are {FOLDS} folds, the score is 1 - P(y | x), and each component "
         'breaks ties with its own draw, as `ties="independent"` does.',
         "Histograms and scatter plots show the first split. Claims and tables use every split.",
-        "Forests have scikit-learn's defaults. One of B trees is the first B trees of a larger "
-        "one, so the points of Figure 3(c) are correlated.",
+        "Forests have scikit-learn's defaults, so trees grow until their leaves are pure. A forest "
+        "of B trees is the first B of a larger one, so the points of Figure 3(c) are correlated.",
         "The support vector machine has a radial kernel, C = 1 and standardised columns. Platt "
         "scaling on three folds gives its probabilities.",
-        "The values of Figure 3(c) were read from the plot by eye, and are taken to come from one "
-        "split.",
+        "The paper's values for Figure 3(c) are approximate readings of its plot, and are taken to "
+        "come from one split.",
         "Figures 6 and 7 use forests of 5 trees. ECF is Fisher's rule. SNF sums normal quantiles "
         "without dividing by the root of their number. The printed formula for BH is unclear; it "
         "is read as the least K p(i) / i, which resembles Figure 7 only at low levels.",

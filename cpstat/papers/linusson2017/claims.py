@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import stats
 
-from cpstat.papers.judging import Statement, largest_gap, mean_of
+from cpstat.papers.judging import Statement, largest_gap, mean_of, share_of
 from cpstat.papers.linusson2017.experiment import FOLDS, FULL, HIGH, LOW, Splits, forest_name
 from cpstat.results.reproduction import Claim, Measurement
 
-# The areas of Figure 3(c) by number of trees, read by eye.
+# The areas of Figure 3(c) by number of trees, as nearly as the plot can be read.
 READINGS = {1: 0.145, 21: 0.05, 100: 0.02}
 # "Calibrated" means within this of every level, and within a fifth of the low one.
 GAP = 0.03
@@ -18,7 +18,7 @@ OPEN = "Left open"
 
 
 def _error(splits: Splits, name: str) -> Measurement:
-    return mean_of(f"Error at {LOW}", splits[name, "low"])
+    return share_of(f"Error at {LOW}", splits[name, "low"], splits.plan.test)
 
 
 def _area_over(splits: Splits, name: str, other: str) -> Measurement:
@@ -40,9 +40,9 @@ def paper_claims(splits: Splits) -> Iterator[Claim]:
     ).judge(_error(splits, "5 trees"), below=LOW)
     yield Statement(
         "invalid_high",
-        "The same predictor errs too often at high levels.",
+        "A cross-conformal predictor with 5 trees errs too often at high levels.",
         "Figure 3(a): above the diagonal",
-    ).judge(mean_of(f"Error at {HIGH}", splits["5 trees", "high"]), above=HIGH)
+    ).judge(share_of(f"Error at {HIGH}", splits["5 trees", "high"], plan.test), above=HIGH)
     drops = -np.diff(splits.across(list(map(forest_name, (1, 5, 21, 100))), "area"))
     yield Statement(
         "area_falls", "More trees reduce the miscalibration.", "Figure 3(c): a falling curve"
@@ -60,12 +60,14 @@ def paper_claims(splits: Splits) -> Iterator[Claim]:
         "Figure 4: on the diagonal",
     ).judge(largest_gap(list(splits["SVM", "p"]), plan.train), below=GAP)
     yield Statement(
-        "svm_low", "It is calibrated in the tail too.", "Figure 4: on the diagonal"
+        "svm_low",
+        "With an SVM, the error is right at a low level too.",
+        "Figure 4: on the diagonal",
     ).judge(_error(splits, "SVM"), **NEAR_LOW)
     yield from _rank_claims(splits)
     yield Statement(
         "sets_too_large",
-        "The conservative predictor's sets are larger than its level needs.",
+        "With 5 trees, the sets are larger than their level needs.",
         "Sections 3.2 and 4: argued, not measured",
     ).judge(mean_of(f"Excess labels per set at {LOW}", splits["5 trees", "excess"]), above=0)
     yield from _merging_claims(splits)
@@ -131,7 +133,7 @@ def open_questions(splits: Splits) -> Iterator[Claim]:
         ).judge(mean_of(f"Rank correlation over {len(splits.learners)} learners", trend), below=0)
     share = 1 - splits["5 trees, shared", "area"] / splits["5 trees", "area"]
     yield Statement(
-        "ties", "Breaking ties apart causes some of the miscalibration with 5 trees.", OPEN
+        "ties", "Breaking ties separately causes some of the miscalibration with 5 trees.", OPEN
     ).judge(mean_of("Share of the area that one shared draw removes", share), above=0)
     yield Statement("recalibrated", "Recalibrating the mean restores the level.", OPEN).judge(
         _error(splits, "Recalibrated"), **NEAR_LOW

@@ -77,7 +77,7 @@ def _scores(splits: Splits) -> Chart:
 
 def _rank_sums(splits: Splits, name: str) -> Chart:
     p, scale = splits[name, "p"][0], splits.plan.train + 1
-    caption = f"The numerator of equation 12. {FOLDS} independent ranks would give Irwin-Hall."
+    caption = "Summed over the folds. Independent ranks would follow the Irwin-Hall law."
     chart = _histogram(f"{name}: rank sums", caption, "Sum of ranks", p, scale)
     x = np.linspace(0, 1, 101)
     half = EDGES[1] / 2
@@ -91,7 +91,9 @@ def _areas(splits: Splits) -> Chart:
     layers = (
         Layer("band", FOREST_SIZES, areas.min(axis=0), areas.max(axis=0), "Range of the splits"),
         Layer("line", FOREST_SIZES, areas.mean(axis=0), label="Mean"),
-        Layer("points", list(READINGS), list(READINGS.values()), (), "Paper, by eye", "second"),
+        Layer(
+            "points", list(READINGS), list(READINGS.values()), (), "Read from the paper", "second"
+        ),
     )
     caption = "The area between the error curve and the diagonal. Noise keeps it above zero."
     return Chart("Area by forest size", caption, "Trees", "Miscalibration area", layers)

@@ -5,12 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from cpstat.papers.judging import Statement, largest_gap, mean_of
+from cpstat.papers.judging import Statement, largest_gap, mean_of, share_of
 from cpstat.papers.wang2023.comparison import LIMIT, METHODS
 from cpstat.papers.wang2023.experiment import Growth, Measured, along, column
 from cpstat.papers.wang2023.settings import ALPHA, EPSILON, FULL, NU, Plan
 from cpstat.results.reproduction import Claim
 
+STILL_STABLE = "Density plots: still stable, with no threshold stated"
 NEAR_LEVEL = {"above": 1 - ALPHA - 0.02, "below": 1 - ALPHA + 0.02}
 
 
@@ -21,13 +22,13 @@ def cauchy_claims(plan: Plan, library: str, repeats: list[Measured]) -> Iterator
     yield statement(
         f"stable_{key}",
         f"{where}, leaving out a row typically moves a prediction far less than its error.",
-        "Density plots: stability survives the heavy tail",
+        STILL_STABLE,
     ).judge(mean_of("Median change over median error", typical), below=0.1)
     large = column(repeats, "epsilon") / column(repeats, "half-width")
     yield statement(
         f"epsilon_{key}",
         f"{where}, even large changes are smaller than the interval.",
-        "Density plots: stability survives the heavy tail",
+        STILL_STABLE,
     ).judge(mean_of(f"Epsilon at nu = {NU} over the half-width", large), below=1)
     yield statement(
         f"errors_{key}",
@@ -38,14 +39,14 @@ def cauchy_claims(plan: Plan, library: str, repeats: list[Measured]) -> Iterator
         f"coverage_{key}",
         f"{where}, the out-of-bag interval covers as asked.",
         "Implied by those plots; not proved for this tail",
-    ).judge(mean_of("Coverage", column(repeats, "coverage")), **NEAR_LEVEL)
+    ).judge(share_of("Coverage", column(repeats, "coverage"), plan.test), **NEAR_LEVEL)
 
 
 def table_claims(plan: Plan, small: list[Measured], large: list[Measured]) -> Iterator[Claim]:
     for name, method in METHODS.items():
         size, repeats = (plan.large, large) if name in large[0] else (plan.small, small)
         rows = [repeat[name] for repeat in repeats]
-        measured = mean_of(f"Coverage at n = {size.n:,}", column(rows, "coverage"))
+        measured = share_of(f"Coverage at n = {size.n:,}", column(rows, "coverage"), plan.test)
         paper = f"Table: {method.theory}"
         if method.theory == LIMIT:
             claim = f"{method.title}: coverage is near the level with many rows."
