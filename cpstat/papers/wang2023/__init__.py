@@ -1,5 +1,6 @@
 """Wang, Wu and Nettleton (2023): forests are stable, so out-of-bag intervals cover."""
 
+from dataclasses import replace
 from functools import partial
 
 from cpstat.papers.trials import Findings, Runner, Trial
@@ -29,13 +30,13 @@ def run(plan: Plan, runner: Runner) -> Findings:
     }
     for name, size in {"small": plan.small, "large": plan.large}.items():
         trials[name] = partial(compare_methods, size, plan.test, name == "small"), size.repeats
-    if not (no_r := why_not_r()):
-        trials["Cauchy: R"] = partial(r_cauchy, plan), plan.repeats
     found = runner.repeat(trials)
 
     forests = {"scikit-learn": [repeat[plan.steps[-1]] for repeat in found["Cauchy"]]}
-    if not no_r:
-        forests["R"] = found["Cauchy: R"]
+    if not (no_r := why_not_r()):
+        # In this process, because an R session that runs Python is out of a worker's reach.
+        in_r = {"Cauchy: R": (partial(r_cauchy, plan), plan.repeats)}
+        forests["R"] = replace(runner, n_jobs=1).repeat(in_r)["Cauchy: R"]
     growth = {tail: found[tail] for tail in TAILS}
     return Findings(
         claims=(

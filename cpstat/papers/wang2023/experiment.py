@@ -23,7 +23,7 @@ def why_not_r() -> str:
     try:
         RForestRegressor(ntree=1, random_state=0).fit(np.arange(20)[:, None], np.arange(20))
     except ImportError:
-        return "It needs R, its randomForest package and rpy2."
+        return "It needs R with randomForest, and from Python also rpy2."
     return ""
 
 
