@@ -1,0 +1,187 @@
+# Settings are kept as the user gave them. Here they are made to suit one set of data.
+
+adapt_predictor <- function(predictor, design, seed, fitted = FALSE) {
+  call <- unfitted(predictor)
+  settings <- call$settings
+  estimator <- settings$estimator
+  settings$estimator <- if (inherits(estimator, "cpstat_predictor")) {
+    adapt_predictor(estimator, design, seed)
+  } else if (fitted) {
+    adapt_fitted(estimator, design, own_rows = call$target != "cpstat.InductiveCP")
+  } else {
+    adapt_learner(estimator, design)
+  }
+  for (name in intersect(c("mondrian", "weights"), names(settings))) {
+    settings[name] <- list(adapt_columns(settings[[name]], design, name))
+  }
+  if (!is.null(settings$splitter)) settings$splitter <- adapt_splitter(settings$splitter, seed)
+  if (!is.null(settings$nonconformity)) {
+    settings$nonconformity <- adapt_measure(settings$nonconformity, design)
+  }
+  python_call(call$target, settings = settings)
+}
+
+# The columns that mondrian and weights may read, which a formula need not include.
+wanted_columns <- function(predictor) {
+  settings <- unfitted(predictor)$settings
+  keyword <- is_string(settings$mondrian) && settings$mondrian %in% c("class", "prediction")
+  c(
+    if (!keyword) columns_named(settings$mondrian), columns_named(settings$weights),
+    if (inherits(settings$estimator, "cpstat_predictor")) wanted_columns(settings$estimator)
+  )
+}
+
+columns_named <- function(value) {
+  if (inherits(value, "cpstat_weights")) {
+    names(attr(value, "template"))
+  } else if (is.function(value)) {
+    code <- utils::getParseData(parse(text = deparse(body(value)), keep.source = TRUE))
+    gsub('^["`]|["`]$', "", code$text[code$token %in% c("SYMBOL", "STR_CONST")])
+  } else if (is.list(value) || is.character(value)) {
+    unlist(Filter(is.character, value))
+  }
+}
+
+adapt_columns <- function(value, design, argument) {
+  if (inherits(value, "cpstat_weights")) {
+    return(value)
+  }
+  if (is.function(value)) {
+    template <- template_of(design$x)
+    is_matrix <- design$is_matrix
+    return(function(x) {
+      x <- conform(x, template)
+      value(if (is_matrix) as.matrix(x) else x)
+    })
+  }
+  if (length(value) == nrow(design$x) && length(value) > ncol(design$x)) {
+    abort("New rows need it too, so ", argument, " is a column's name or a function of x.")
+  }
+  column_names(value, names(design$x), argument)
+}
+
+adapt_splitter <- function(splitter, seed) {
+  if (inherits(splitter, "cpstat_call")) {
+    return(python_call(operation("seeded"), list(splitter, seed)))
+  }
+  is_pair <- function(pair) {
+    is.list(pair) && length(pair) == 2 && is_whole(unlist(pair)) && all(unlist(pair) >= 1)
+  }
+  if (!is.list(splitter) || !all(vapply(splitter, is_pair, NA))) {
+    abort(
+      "splitter must come from sklearn(), or be a list of list(training rows, calibration rows), ",
+      "with rows counted from 1."
+    )
+  }
+  from_zero <- function(rows) per_row(as.integer(rows) - 1L)
+  unname(lapply(splitter, function(pair) unname(lapply(pair, from_zero))))
+}
+
+adapt_measure <- function(measure, design) {
+  if (inherits(measure, "cpstat_call")) {
+    is_learner <- vapply(measure$settings, inherits, NA, "cpstat_learner")
+    measure$settings[is_learner] <- lapply(measure$settings[is_learner], adapt_learner, design)
+  }
+  if (!is.function(measure)) {
+    return(measure)
+  }
+  # Python's order of the classes.
+  classes <- if (is.factor(design$y)) as.character(design$y) else design$y
+  classes <- if (!is.double(classes) || is_whole(classes)) sort(unique(classes), method = "radix")
+  function(first, ...) {
+    if (is.matrix(first) && ncol(first) == length(classes)) colnames(first) <- classes
+    scores <- measure(first, ...)
+    named <- has_names(scores) && setequal(colnames(scores), colnames(first))
+    if (named) as.matrix(scores)[, colnames(first), drop = FALSE] else scores
+  }
+}
+
+step_call <- function(name, ...) python_call(paste0("cpstat.bridge.steps.", name), list(...))
+
+# Whether a learner can take factors and text as they are.
+reads_categories <- function(learner) {
+  own_encoder <- "ColumnTransformer|column_transformer|Encoder|Vectorizer"
+  contains(learner, function(part) {
+    !inherits(part, "cpstat_sklearn") || grepl(own_encoder, part$arguments[[1]]) ||
+      "categorical_features" %in% names(part$settings)
+  })
+}
+
+adapt_learner <- function(learner, design) {
+  if (is_fitted_learner(learner)) {
+    abort(
+      "estimator is already fitted, but this fits its own copies. Give a learner, or use ",
+      "calibrate(inductive_cp(estimator = estimator), ...) on rows that it has not seen."
+    )
+  }
+  require_class(
+    learner, "cpstat_learner", "estimator",
+    "a learner from sklearn(), r_learner(), r_forest_regressor() or r_forest_classifier()"
+  )
+  features <- features_of(design)
+  steps <- if (is_computed(design$terms)) list(formula_step(design$terms))
+  offered <- if (length(steps)) features else design$x
+  encode <- !reads_categories(learner)
+  if (encode) features <- without_identifiers(features)
+  if (ncol(features) < ncol(offered)) {
+    steps <- c(steps, list(step_call("Columns", as.list(names(features)))))
+  }
+  if (encode && any(vapply(features, kind_of, "") != "numbers")) {
+    steps <- c(steps, list(step_call("Indicators")))
+  }
+  learner <- with_r_learners(learner, design)
+  if (length(steps)) python_call("sklearn.pipeline.make_pipeline", c(steps, list(learner))) else learner
+}
+
+formula_step <- function(terms) {
+  step_call(
+    "Formula",
+    function(x) serialize(learn_terms(terms, x), NULL),
+    function(learned, x) apply_terms(unserialize(learned), x)
+  )
+}
+
+without_identifiers <- function(features) {
+  names_rows <- function(column) {
+    kind_of(column) == "categories" && length(column) >= 20 && !anyDuplicated(column)
+  }
+  left_out <- vapply(features, names_rows, NA)
+  if (any(left_out)) {
+    warn("Left out ", quoted(names(features)[left_out]), ", which has different text in every row.")
+  }
+  features[!left_out]
+}
+
+with_r_learners <- function(value, design) {
+  if (inherits(value, "cpstat_r_learner")) {
+    return(r_learner_call(value, design))
+  }
+  if (inherits(value, "cpstat_call")) {
+    value$arguments <- with_r_learners(value$arguments, design)
+    value$settings <- with_r_learners(value$settings, design)
+  } else if (is.list(value) && !is.object(value)) {
+    value[] <- lapply(value, with_r_learners, design)
+  }
+  value
+}
+
+adapt_fitted <- function(learner, design, own_rows) {
+  if (!is_fitted_learner(learner)) {
+    abort(
+      "calibrate() needs a fitted estimator: a forest, the result of fit(), or a model inside ",
+      "r_learner(). To fit one as well, use fit()."
+    )
+  }
+  if (is_computed(design$terms)) {
+    abort("A fitted model computes its own terms, so name plain columns in the formula, or use `.`.")
+  }
+  if (inherits(learner, "randomForest")) {
+    random_forest_call(learner)
+  } else if (inherits(learner, "ranger")) {
+    ranger_call(learner, design, own_rows)
+  } else if (inherits(learner, "cpstat_r_learner")) {
+    r_learner_call(learner, design)
+  } else {
+    learner
+  }
+}

@@ -1,0 +1,138 @@
+#' Audit a predictor
+#'
+#' Runs every check that applies, and says whether the predictor keeps its promise, why not, and
+#' what to do. A valid predictor is accused at most `significance` of the time.
+#'
+#' | Verdict | Meaning |
+#' |---|---|
+#' | `consistent` | No evidence against the promise, from enough rows to have found some |
+#' | `conservative` | Fewer errors than `alpha`: safe, but wider than it needs to be |
+#' | `miscalibrated` | The p-values are not uniform, though coverage holds at this `alpha` |
+#' | `violated` | More errors than `alpha` |
+#' | `inconclusive` | Too few rows to tell |
+#'
+#' @inheritParams checks
+#' @param also Checks that were run apart, such as a [disagreement_curve()].
+#' @param notes Text to show with the verdict.
+#' @param source A named list to show under provenance.
+#' @return A list with `verdict`, `headline`, `findings`, `causes`, `advice`, `guarantee`, and the
+#'   `checks` by name. See [to_html()] and the [methods][results] of results.
+#' @examples
+#' rows <- sample(nrow(quakes), 500)
+#' model <- inductive_cp(stations ~ ., quakes[rows, ], sklearn("linear_model.Ridge"))
+#' report <- model |>
+#'   evaluate(quakes[-rows, ]) |>
+#'   audit()
+#' report
+#' report$checks$coverage
+#' @export
+audit <- function(evidence, significance = 0.05, by = NULL, time = NULL, also = list(),
+                  notes = character(), source = NULL) {
+  if (inherits(also, "cpstat_check")) also <- list(also)
+  for (check in also) require_class(check, "cpstat_check", "Each of also", "the result of a check")
+  also <- unname(also)
+  notes <- as.list(unname(as.character(notes)))
+  if (!is.null(source)) source <- lapply(source, function(item) toString(format(item)))
+  run_check("audit", own_arguments())
+}
+
+#' Single checks
+#'
+#' The parts of an [audit()], each at its own level.
+#'
+#' * `check_coverage()`: whether the errors are as many as `alpha` allows.
+#' * `check_uniformity()`: whether the p-values are uniform. Unlike [ks.test()], it allows for the
+#'   calibration set that they share.
+#' * `check_conditional_coverage()`: whether coverage depends on `x`, and where it is worst.
+#' * `check_exchangeability()`: drift, a shift from the calibration rows, and leaks.
+#' * `check_ranking()`, `check_irwin_hall()`: how far an aggregate's components agree.
+#' * `check_stability()`: the conditions of a forest or jackknife predictor's bounds.
+#'
+#' @param evidence From [evaluate()][evaluate.cpstat_predictor] or [evidence_from_intervals()] and
+#'   its relatives.
+#' @param significance The chance of a false alarm.
+#' @param test `"ks"`, `"chi2"`, or `"ad"`, which weighs the tails.
+#' @param bins The number of bins for `"chi2"`, by default 10.
+#' @param by Groups to compare: columns of the test rows by name or position, a value per row, or a
+#'   named list or data frame of such values.
+#' @param time The order in which to look for drift: a column, or a number or date per row.
+#' @return A list with `name`, `statistic`, `pvalue` (`NULL` for an estimate), `verdict`, `finding`,
+#'   `advice` and `details`. See the [methods][results] of results.
+#' @examples
+#' evidence <- evidence_from_scores(calibration = rexp(200), test = rexp(1000))
+#' check_coverage(evidence)
+#' plot(check_uniformity(evidence, "ad"))
+#' @name checks
+NULL
+
+#' @rdname checks
+#' @export
+check_coverage <- function(evidence, significance = 0.05) {
+  run_check("check_coverage", own_arguments())
+}
+
+#' @rdname checks
+#' @export
+check_uniformity <- function(evidence, test = "ks", significance = 0.05, bins = NULL) {
+  run_check("check_uniformity", own_arguments())
+}
+
+#' @rdname checks
+#' @export
+check_conditional_coverage <- function(evidence, by = NULL, significance = 0.05) {
+  run_check("check_conditional_coverage", own_arguments())
+}
+
+#' @rdname checks
+#' @export
+check_exchangeability <- function(evidence, time = NULL, significance = 0.05) {
+  run_check("check_exchangeability", own_arguments())
+}
+
+#' @rdname checks
+#' @export
+check_ranking <- function(evidence, significance = 0.05) {
+  run_check("check_ranking", own_arguments())
+}
+
+#' @rdname checks
+#' @export
+check_irwin_hall <- function(evidence, significance = 0.05) {
+  run_check("check_irwin_hall", own_arguments())
+}
+
+#' @rdname checks
+#' @export
+check_stability <- function(evidence, significance = 0.05) {
+  run_check("check_stability", own_arguments())
+}
+
+run_check <- function(name, arguments) {
+  evidence <- require_class(
+    arguments$evidence, "cpstat_evidence", "evidence",
+    "the result of evaluate(model, test), or of evidence_from_intervals() and its relatives"
+  )
+  if (!is.null(arguments$by)) arguments$by <- test_groups(evidence, arguments$by)
+  if (!is.null(arguments$time)) arguments$time <- test_column(evidence, arguments$time, "time")
+  request_with(paste0("cpstat.", name), arguments)
+}
+
+test_column <- function(evidence, column, argument) {
+  if (length(column) != 1 || is.object(column)) {
+    return(per_row(column))
+  }
+  own <- attr(evidence, "handle")$columns
+  name <- column_names(column, own, argument)
+  newdata <- attr(evidence, "newdata")
+  if (name %in% setdiff(names(newdata), own)) per_row(newdata[[name]]) else name
+}
+
+test_groups <- function(evidence, by) {
+  if (!is.list(by) && length(by) >= length(evidence$covered)) {
+    return(per_row(by))
+  }
+  by <- column_names(by, attr(evidence, "handle")$columns, "by")
+  names <- or_else(names(by), character(length(by)))
+  for (i in which(!nzchar(names))) names[i] <- if (is_string(by[[i]])) by[[i]] else "group"
+  stats::setNames(lapply(by, test_column, evidence = evidence, argument = "by"), make.unique(names))
+}

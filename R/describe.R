@@ -1,0 +1,48 @@
+# Learners, measures and predictors print as the R call that makes them.
+
+call_name <- function(call) {
+  name <- sub("cpstat.", "", unfitted(call)$target, fixed = TRUE)
+  tolower(gsub("(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name, perl = TRUE))
+}
+
+describe <- function(value) {
+  if (inherits(value, "cpstat_weights")) {
+    return("<estimated weights>")
+  }
+  value <- unfitted(value)
+  if (!inherits(value, "cpstat_call")) {
+    short <- is.null(value) || (is.atomic(value) && length(value) < 10)
+    return(if (short) deparse1(value) else paste0("<", utils::tail(class(value), 1), ">"))
+  }
+  name <- if (inherits(value, "cpstat_sklearn")) "sklearn" else call_name(value)
+  defaults <- as.list(formals(get(name)))
+  differs <- function(key) !identical(defaults[key], value$settings[key])
+  keys <- Filter(differs, names(value$settings))
+  settings <- sprintf("%s = %s", keys, vapply(value$settings[keys], describe, ""))
+  paste0(name, "(", toString(c(vapply(value$arguments, describe, ""), settings)), ")")
+}
+
+#' @export
+print.cpstat_call <- function(x, ...) {
+  writeLines(strwrap(describe(x), 88, exdent = 2))
+  invisible(x)
+}
+
+#' @export
+print.cpstat_predictor <- function(x, ...) {
+  print.cpstat_call(x)
+  if (is.null(attr(x, "design"))) {
+    writeLines("Not fitted.")
+    return(invisible(x))
+  }
+  count <- function(n) format(round(n), big.mark = ",")
+  writeLines(strwrap(width = 88, exdent = 2, c(
+    paste0("Fitted for ", x$task, ". Rows: ", count(nrow(x$x)), ". Columns: ", ncol(x$x), "."),
+    if (!is.null(x$n_calibration)) paste("Calibration rows:", count(x$n_calibration)),
+    if (!is.null(x$classes)) paste("Classes:", toString(x$classes, width = 160))
+  )))
+  invisible(x)
+}
+
+#' @export
+print.cpstat_fitted_learner <- print.cpstat_predictor

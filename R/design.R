@@ -1,0 +1,130 @@
+# What a model is fitted on. `input` holds the user's formula and data, or x and y, and groups.
+
+# R users also write f(x, y) without names, and data |> f(formula).
+read_input <- function(formula, data, x, y, groups = NULL) {
+  if (inherits(data, "formula")) {
+    return(read_input(data, formula, x, y, groups))
+  }
+  if (!is.null(formula) && !inherits(formula, "formula") && is.null(x)) {
+    return(read_input(NULL, NULL, formula, or_else(y, data), groups))
+  }
+  input <- Filter(Negate(is.null), list(formula = formula, data = data, x = x, y = y))
+  if (!length(input)) {
+    return(NULL)
+  }
+  if (identical(names(input), c("formula", "data")) && length(formula) == 3) {
+    input$formula <- enclose_formula(formula, colnames(data))
+  } else if (!identical(names(input), c("x", "y"))) {
+    abort("Give a formula such as y ~ . with data, or else x and y.")
+  }
+  c(input, list(groups = groups))
+}
+
+# `groups` is a value per row, or the name of a column.
+group_values <- function(groups, table) {
+  if (is_string(groups) && groups %in% colnames(table)) {
+    return(per_row(table[, groups, drop = TRUE]))
+  }
+  if (is_string(groups) && NROW(table) > 1) {
+    abort("groups = ", quoted(groups), " is not a column. Name one, or give a value for each row.")
+  }
+  per_row(groups)
+}
+
+response_values <- function(response, table, argument) {
+  if (length(absent <- setdiff(response$columns, colnames(table)))) {
+    abort(argument, " lacks the outcome ", quoted(absent), ". Add it, or give y.")
+  }
+  evaluate_variables(list(response$call), as.data.frame(table), response$env)[[1]]
+}
+
+# `wanted` names columns that settings may need beside the features. `terms` are those of an earlier
+# fit, to be used if there is no formula.
+new_design <- function(input, wanted = character(), terms = NULL) {
+  formula <- input$formula
+  given <- or_else(input$data, input[["x"]])
+  table <- as_table(given, if (is.null(formula)) "x" else "data")
+  groups <- group_values(input$groups, table)
+  offered <- setdiff(names(table), if (is_string(input$groups)) input$groups)
+  y <- input[["y"]]
+  response <- NULL
+  if (!is.null(formula)) {
+    env <- environment(formula)
+    columns <- intersect(all.vars(formula[[2]]), names(table))
+    response <- list(call = formula[[2]], columns = columns, env = env)
+    if (!length(columns)) abort("data has no column for the outcome, ", deparse1(formula[[2]]), ".")
+    y <- response_values(response, table, "data")
+    require_row_wise(list(response$call), table, env)
+    terms <- feature_terms(formula, table[offered])
+  }
+  features <- if (is.null(terms)) offered else feature_columns(terms, table, response)
+  x <- table[union(features, setdiff(intersect(wanted, names(table)), response$columns))]
+  if (is.data.frame(y) && ncol(y) == 1) y <- y[[1]]
+  list(
+    x = x, y = y, groups = groups, response = response, terms = terms, features = features,
+    by_name = has_names(given), is_matrix = is.null(formula) && length(dim(given)) == 2 &&
+      !is.data.frame(given)
+  )
+}
+
+feature_columns <- function(terms, table, response) {
+  names <- all.vars(terms)
+  plain <- vapply(Filter(is.name, variables_of(terms)), as.character, "")
+  outside <- Filter(function(name) {
+    name %in% plain || NROW(get0(name, environment(terms))) == nrow(table)
+  }, setdiff(names, names(table)))
+  if (length(outside)) {
+    abort("The formula uses ", quoted(outside), ", which the data lack. Add each as a column.")
+  }
+  if (deparse1(response$call) %in% names) {
+    abort("The outcome is among the predictors. Remove it from the right of the formula.")
+  }
+  if (is_computed(terms)) {
+    require_row_wise(learn_terms(terms, table)$calls, table, environment(terms))
+  }
+  intersect(names, names(table))
+}
+
+# The columns that the learner gets, had it been given all the rows.
+features_of <- function(design) {
+  if (!is_computed(design$terms)) {
+    return(design$x[design$features])
+  }
+  apply_terms(learn_terms(design$terms, design$x), design$x)
+}
+
+template_of <- function(table) table[0, , drop = FALSE]
+
+require_fitted <- function(object) {
+  if (is.null(attr(object, "design"))) {
+    abort("This is not a fitted model. Give it data, as in fit(model, y ~ ., data).", kind = "type")
+  }
+  object
+}
+
+new_rows <- function(object, newdata) {
+  require_fitted(object)
+  if (missing(newdata)) abort("newdata is missing. Give the rows to predict.")
+  design <- attr(object, "design")
+  conform(newdata, template_of(design$x), design$by_name)
+}
+
+new_outcome <- function(object, newdata, y) {
+  response <- attr(require_fitted(object), "design")$response
+  if (is.null(y) && !is.null(response)) y <- response_values(response, newdata, "newdata")
+  outcome_values(y)
+}
+
+# Labels in the type that the model was given them.
+as_labels <- function(object, labels) {
+  y <- attr(object, "design")$y
+  if (!is.factor(y)) {
+    return(labels)
+  }
+  factor(labels, union(levels(y), labels), ordered = is.ordered(y))
+}
+
+# Python sorts the classes; R users expect the order of the levels.
+class_order <- function(object, classes) {
+  if (is.factor(attr(object, "design")$y)) order(as_labels(object, classes)) else seq_along(classes)
+}

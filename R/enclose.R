@@ -1,0 +1,52 @@
+# A copy of a function that carries the present values of the variables that it uses. Otherwise a
+# change to a global would alter a calibrated model, and a new session would not find it at all.
+enclose <- function(f, seen = list()) {
+  if (is.primitive(f) || isNamespace(environment(f))) {
+    return(f)
+  }
+  for (pair in seen) {
+    if (identical(pair$original, f)) {
+      return(pair$copy)
+    }
+  }
+  copy <- utils::removeSource(f)
+  environment(copy) <- new.env(parent = home_of(environment(f)))
+  in_formulas <- setdiff(formula_names(body(f)), names(formals(f)))
+  used <- c(suppressWarnings(codetools::findGlobals(f)), in_formulas)
+  seen <- c(seen, list(list(original = f, copy = copy)))
+  copy_variables(used, environment(f), environment(copy), seen)
+  copy
+}
+
+enclose_formula <- function(formula, columns) {
+  from <- or_else(environment(formula), globalenv())
+  environment(formula) <- new.env(parent = home_of(from))
+  called <- setdiff(all.names(formula), all.vars(formula))
+  copy_variables(c(called, setdiff(all.vars(formula), columns)), from, environment(formula))
+  formula
+}
+
+is_fixed <- function(env) isNamespace(env) || identical(env, baseenv()) || identical(env, emptyenv())
+
+home_of <- function(env) {
+  while (!is_fixed(env)) env <- parent.env(env)
+  if (isNamespace(env)) env else globalenv()
+}
+
+copy_variables <- function(names, from, to, seen = list()) {
+  for (name in setdiff(names, "...")) {
+    env <- from
+    while (!is_fixed(env) && !exists(name, env, inherits = FALSE)) env <- parent.env(env)
+    # An argument that was never supplied has no value to copy.
+    found <- if (!is_fixed(env)) tryCatch(list(get(name, env)), error = function(error) NULL)
+    for (value in found) to[[name]] <- if (is.function(value)) enclose(value, seen) else value
+  }
+}
+
+# codetools does not look inside formulas.
+formula_names <- function(code) {
+  if (!is.call(code)) {
+    return(character())
+  }
+  if (identical(code[[1]], quote(`~`))) all.names(code) else unlist(lapply(code, formula_names))
+}

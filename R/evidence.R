@@ -1,0 +1,136 @@
+#' Record what a predictor does on held-out rows
+#'
+#' The result is the evidence that [audit()] and the [checks] take. `evaluate_distribution()` does
+#' the same for a [predictive distribution][predict_cdf], whose values at the true outcomes should
+#' be uniform.
+#'
+#' @param x,object A fitted [predictor][predictors].
+#' @param y The true outcomes. By default they are taken from `newdata` by the model's formula.
+#' @inheritParams predict_interval
+#' @inheritParams stability
+#' @param groups A value per row, or the name of a column. One random row stands for each group.
+#' @return A list with the smoothed `p_values` of the true outcomes, `covered`, `sizes`,
+#'   `coverage`, `n_calibration`, `guarantee`, and what the method adds.
+#' @examples
+#' rows <- sample(nrow(quakes), 600)
+#' model <- inductive_cp(stations ~ ., quakes[rows, ], sklearn("linear_model.Ridge"))
+#' evidence <- evaluate(model, quakes[-rows, ], alpha = 0.1)
+#' evidence
+#' evidence$coverage
+#' @export
+evaluate.cpstat_predictor <- function(x, newdata, y = NULL, alpha = 0.1, ..., epsilon = 0,
+                                      deflate = FALSE, nu = 0.05, y_range = NULL, groups = NULL,
+                                      smooth = FALSE, random_state = NULL) {
+  refuse_dots(...)
+  arguments <- changed(own_arguments(but = c("x", "newdata")), evaluate.cpstat_predictor)
+  evaluate_with(x, "evaluate", newdata, arguments)
+}
+
+#' @rdname evaluate.cpstat_predictor
+#' @export
+evaluate_distribution <- function(object, newdata, y = NULL, alpha = 0.1, groups = NULL,
+                                  random_state = NULL) {
+  evaluate_with(object, "evaluate_distribution", newdata, own_arguments(c("object", "newdata")))
+}
+
+evaluate_with <- function(object, verb, newdata, arguments) {
+  if (missing(newdata)) abort("newdata is missing. Give rows that the model has not seen.")
+  arguments["y"] <- list(new_outcome(object, newdata, arguments[["y"]]))
+  arguments["groups"] <- list(group_values(arguments$groups, newdata))
+  evidence <- on_rows(object, verb, newdata, arguments)
+  # So that `by` and `time` can name columns that the model does not use.
+  if (is.null(arguments$groups) && is.data.frame(newdata)) attr(evidence, "newdata") <- newdata
+  evidence
+}
+
+# Evidence is saved without the table that R holds anyway.
+keep_rows <- function(result, rows) {
+  if (inherits(result, "cpstat_evidence")) {
+    handle <- attr(result, "handle")
+    handle$columns <- names(rows)
+    if (handle$rows_apart) handle$rows <- rows
+  }
+  result
+}
+
+#' Evidence from another predictor
+#'
+#' Audit intervals, sets, scores or p-values that were made without cpstat.
+#'
+#' @param calibration,test Nonconformity scores, at the true outcomes. Larger is stranger.
+#' @param p The p-values of the true outcomes. Unsmoothed ones are recognised.
+#' @param y The true outcomes.
+#' @param lower,upper The ends of closed intervals, which may be infinite.
+#' @param sets A list with each row's labels, or a logical matrix or data frame with a column per
+#'   class.
+#' @param classes The label of each column of `sets`. By default, its column names.
+#' @param alpha The miscoverage that the output was made for.
+#' @param n_calibration The number of calibration rows that the test rows share. Without it or
+#'   `independent`, only coverage can be tested, and weakly.
+#' @param independent Whether the rows share no calibration set, as in online prediction.
+#' @param prediction Point predictions, by which coverage is then broken down.
+#' @param x,x_calibration The columns of the test rows, in which to look for weak subgroups; and
+#'   those of the calibration rows, to look for a shift.
+#' @inheritParams predictors
+#' @return Evidence, as from [evaluate()][evaluate.cpstat_predictor].
+#' @examples
+#' rows <- sample(nrow(quakes), 500)
+#' test <- quakes[-rows, ]
+#' ends <- predict(lm(stations ~ mag, quakes[rows, ]), test, interval = "prediction", level = 0.9)
+#' evidence <- evidence_from_intervals(
+#'   test$stations, ends[, "lwr"], ends[, "upr"],
+#'   alpha = 0.1, n_calibration = 500, x = test["mag"]
+#' )
+#' check_coverage(evidence)
+#' @export
+evidence_from_intervals <- function(y, lower, upper, alpha, n_calibration = NULL,
+                                    independent = FALSE, prediction = NULL, x = NULL,
+                                    x_calibration = NULL) {
+  external_evidence("intervals", own_arguments(), c("lower", "upper"))
+}
+
+#' @rdname evidence_from_intervals
+#' @export
+evidence_from_sets <- function(y, sets, alpha, classes = NULL, n_calibration = NULL,
+                               independent = FALSE, prediction = NULL, x = NULL,
+                               x_calibration = NULL) {
+  if (is.null(classes) && has_names(sets)) {
+    # Column names are always text, and the labels need not be.
+    classes <- colnames(sets)
+    y <- as.character(unlist(y))
+    if (!is.null(prediction)) prediction <- as.character(prediction)
+  }
+  if (is.data.frame(sets)) sets <- as.matrix(as.data.frame(sets))
+  if (is.list(sets)) sets <- lapply(unname(sets), function(labels) or_else(labels, logical()))
+  sets <- per_row(sets)
+  external_evidence("sets", own_arguments())
+}
+
+#' @rdname evidence_from_intervals
+#' @export
+evidence_from_scores <- function(calibration, test, alpha = 0.1, x = NULL, x_calibration = NULL,
+                                 random_state = NULL) {
+  random_state <- seed_or_draw(random_state)
+  external_evidence("scores", own_arguments())
+}
+
+#' @rdname evidence_from_intervals
+#' @export
+evidence_from_p_values <- function(p, n_calibration = NULL, independent = FALSE, alpha = 0.1,
+                                   x = NULL, x_calibration = NULL, random_state = NULL) {
+  random_state <- seed_or_draw(random_state)
+  external_evidence("p_values", own_arguments())
+}
+
+# `recycled` are those for which one number serves all rows.
+external_evidence <- function(source, arguments, recycled = character()) {
+  vectors <- c("y", "prediction", "classes", "calibration", "test", "p")
+  vectors <- c(intersect(vectors, names(arguments)), recycled[lengths(arguments[recycled]) != 1])
+  arguments[vectors] <- lapply(arguments[vectors], outcome_values)
+  for (name in c("x", "x_calibration")) {
+    table <- if (!is.null(arguments[[name]])) as_table(arguments[[name]], name)
+    arguments[[name]] <- NULL
+    arguments[sub("x", "X", name)] <- list(table)
+  }
+  keep_rows(request_with(paste0("cpstat.Evidence.from_", source), arguments), arguments[["X"]])
+}

@@ -1,0 +1,154 @@
+unfitted <- function(model) or_else(attr(model, "unfitted"), model)
+
+new_predictor <- function(name, arguments) {
+  if (identical(arguments$estimator, quote(expr = ))) { # nolint: spaces_inside_linter.
+    if (!inherits(arguments$formula, c("cpstat_learner", "cpstat_predictor"))) {
+      abort('estimator is missing. Give a learner, such as sklearn("linear_model.Ridge").')
+    }
+    arguments[c("estimator", "formula")] <- list(arguments$formula, NULL)
+  }
+  about_data <- names(formals(read_input))
+  input <- do.call(read_input, arguments[about_data], quote = TRUE)
+  predictor <- python_call(paste0("cpstat.", name), class = "cpstat_predictor")
+  predictor <- with_settings(predictor, arguments[setdiff(names(arguments), about_data)])
+  if (is.null(input)) {
+    if (!is.null(arguments$groups)) abort("groups belong to data. Give them with the data.")
+    return(predictor)
+  }
+  adopts <- name == "ForestOOB" && is_fitted_learner(arguments$estimator)
+  fit_predictor(predictor, input, if (adopts) "calibrate" else "fit")
+}
+
+with_settings <- function(predictor, settings) {
+  kept <- function(value) {
+    if (inherits(value, "cpstat_predictor")) {
+      # Its terms go with it, in case the new fit is from x and y.
+      structure(unfitted(value), terms = attr(value, "design")$terms)
+    } else if (is.function(value) && !inherits(value, "cpstat_weights")) {
+      enclose(value)
+    } else {
+      value
+    }
+  }
+  predictor$settings[names(settings)] <- lapply(settings, kept)
+  predictor
+}
+
+require_input <- function(input) or_else(input, abort("Give a formula with data, or x and y."))
+
+# The seed that the user gave this predictor, or the one inside it.
+given_seed <- function(predictor) {
+  settings <- unfitted(predictor)$settings
+  inner <- if (inherits(settings$estimator, "cpstat_predictor")) given_seed(settings$estimator)
+  or_else(settings$random_state, inner)
+}
+
+fit_predictor <- function(predictor, input, verb) {
+  estimator <- predictor$settings$estimator
+  terms <- if (inherits(estimator, "cpstat_predictor")) attr(estimator, "terms")
+  design <- new_design(require_input(input), wanted_columns(predictor), terms)
+  seed <- seed_or_draw(given_seed(predictor))
+  call <- adapt_predictor(predictor, design, seed, fitted = verb == "calibrate")
+  call$settings$random_state <- seed
+  found <- call_method(call, verb, X = design$x, y = outcome_values(design$y), groups = design$groups)
+  new_fit(found, predictor, design, "cpstat_predictor", input = input, verb = verb)
+}
+
+new_fit <- function(found, call, design, class, ...) {
+  fields <- c(unclass(found), list(x = design$x, y = design$y))
+  model <- structure(
+    fields,
+    handle = attr(found, "handle"), unfitted = call, design = design, labels = found$classes, ...
+  )
+  if (!is.null(found$classes)) {
+    model$classes <- found$classes[class_order(model, found$classes)]
+  }
+  structure(model, class = c(class(found)[1], class, "cpstat_frozen"))
+}
+
+#' Fit, calibrate or refit
+#'
+#' Constructors fit at once, so these are needed only for a predictor that was made without data.
+#'
+#' `calibrate()` uses an estimator that is already fitted. [inductive_cp()] then needs rows that the
+#' estimator has never seen. [forest_oob()] and [jackknife_plus_ab()] need the forest's own training
+#' rows, in their order.
+#'
+#' `update()` fits again with some settings or data changed, as an audit's advice often suggests.
+#' A model keeps its training data for that.
+#'
+#' @param object A predictor. `fit()` also takes a [learner][learners].
+#' @inheritParams predictors
+#' @param ... For `update()`, arguments of the constructor, by name. A formula may use `.` for what
+#'   was there before.
+#' @return A fitted predictor or learner.
+#' @examples
+#' rows <- sample(nrow(quakes), 500)
+#' linear <- lm(stations ~ poly(mag, 2), quakes[rows, ])
+#' model <- calibrate(inductive_cp(r_learner(linear)), stations ~ ., quakes[-rows, ])
+#' update(model, mondrian = "prediction", mondrian_bins = 3)
+#'
+#' fit(cv_plus(sklearn("linear_model.Ridge")), stations ~ ., quakes)
+#' @export
+fit.cpstat_predictor <- function(object, formula = NULL, data = NULL, ..., x = NULL, y = NULL,
+                                 groups = NULL) {
+  refuse_dots(...)
+  fit_predictor(unfitted(object), read_input(formula, data, x, y, groups), "fit")
+}
+
+#' @rdname fit.cpstat_predictor
+#' @export
+fit.cpstat_learner <- function(object, formula = NULL, data = NULL, ..., x = NULL, y = NULL) {
+  refuse_dots(...)
+  design <- new_design(require_input(read_input(formula, data, x, y)))
+  learner <- adapt_learner(unfitted(object), design)
+  seed <- seed_or_draw(NULL)
+  found <- request(operation("fit_learner"), learner, design$x, outcome_values(design$y), seed)
+  new_fit(found, unfitted(object), design, c("cpstat_fitted_learner", "cpstat_learner"))
+}
+
+#' @rdname fit.cpstat_predictor
+#' @export
+calibrate <- function(object, formula = NULL, data = NULL, x = NULL, y = NULL, groups = NULL) {
+  require_predictor(object, "object")
+  fit_predictor(unfitted(object), read_input(formula, data, x, y, groups), "calibrate")
+}
+
+#' @rdname fit.cpstat_predictor
+#' @export
+update.cpstat_predictor <- function(object, formula = NULL, ...) {
+  changes <- list(...)
+  predictor <- unfitted(object)
+  about_data <- names(formals(read_input))
+  given <- or_else(names(changes), character(length(changes)))
+  if (length(unknown <- setdiff(given, c(names(predictor$settings), about_data)))) {
+    abort(
+      "This predictor has no argument ", quoted(unknown), ". It has ",
+      toString(names(predictor$settings)), ".",
+      kind = "type"
+    )
+  }
+  predictor <- with_settings(predictor, changes[setdiff(given, about_data)])
+  old <- attr(object, "input")
+  input <- lapply(stats::setNames(nm = about_data), function(name) old[[name]])
+  if (!is.null(formula)) {
+    input$formula <- updated_formula(object, formula)
+    input[c("x", "y")] <- list(NULL)
+  }
+  if (all(c("x", "y") %in% given)) input[c("formula", "data")] <- list(NULL)
+  input[intersect(given, about_data)] <- changes[intersect(given, about_data)]
+  input <- do.call(read_input, input, quote = TRUE)
+  if (is.null(input)) predictor else fit_predictor(predictor, input, or_else(attr(object, "verb"), "fit"))
+}
+
+updated_formula <- function(object, formula) {
+  require_class(formula, "formula", "The second argument", "a formula, or have a name")
+  design <- attr(object, "design")
+  if (is.null(design$response)) {
+    return(formula)
+  }
+  old <- stats::reformulate(attr(design$terms, "term.labels"), design$response$call)
+  new <- stats::update.formula(old, formula)
+  environment(new) <- list2env(as.list(design$response$env), parent = environment(formula))
+  new
+}

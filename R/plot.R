@@ -1,0 +1,88 @@
+#' Plot a result
+#'
+#' `plot()` draws all of a result's charts with base graphics. `ggplot2::autoplot()` returns one of
+#' them as a ggplot.
+#'
+#' @param x,object An audit, check, comparison, stability, reproduction, evidence, or predictions.
+#' @param which The numbers of the charts to draw.
+#' @param figure For a reproduction, the name of the figure; by default the first.
+#' @param ... Not used.
+#' @return `plot()` returns `x`, invisibly.
+#' @examples
+#' check <- check_uniformity(evidence_from_scores(rexp(200), rexp(500)))
+#' plot(check)
+#' if (requireNamespace("ggplot2", quietly = TRUE)) ggplot2::autoplot(check)
+#' @export
+plot.cpstat_result <- function(x, which = NULL, figure = NULL, ...) {
+  refuse_dots(..., hint = "To restyle a chart, use ggplot2::autoplot().")
+  charts <- charts_of(x, which, figure)
+  saved <- graphics::par(c("mfrow", "cex", "mex", "mar", "mgp", "tcl"))
+  # Setting mfrow would restart a layout of the user's own, which one chart can join.
+  on.exit(graphics::par(if (length(charts) > 1) saved else saved[-1]))
+  if (length(charts) > 1) {
+    columns <- if (length(charts) == 4) 2 else min(length(charts), 3)
+    graphics::par(mfrow = c(ceiling(length(charts) / columns), columns), cex = 0.75)
+  }
+  for (chart in charts) draw_chart(chart)
+  invisible(x)
+}
+
+#' @export
+plot.cpstat_predictions <- plot.cpstat_result
+
+draw_chart <- function(chart) {
+  graphics::par(mar = c(if (chart$crowded) 7 else 3.4, 3.4, 2, 1), mgp = c(2.1, 0.6, 0), tcl = -0.3)
+  keyed <- labelled_marks(chart)
+  # Headroom, so that the legend hides nothing.
+  ylim <- chart$ylim + c(0, 0.1 * length(keyed) * diff(chart$ylim))
+  graphics::plot.new()
+  graphics::plot.window(chart$xlim, ylim, log = if (isTRUE(chart$log_x)) "x" else "")
+  for (mark in chart$marks) draw_mark(mark)
+  draw_x_axis(chart)
+  heights <- graphics::axTicks(2)
+  graphics::axis(2, heights[heights <= chart$ylim[2] + 0.05 * diff(ylim)])
+  graphics::box(bty = "l")
+  graphics::title(xlab = if (!chart$crowded) chart$x_label, ylab = chart$y_label)
+  room <- diff(graphics::grconvertX(0:1, "npc", "inches"))
+  needed <- graphics::strwidth(chart$title, "inches", font = 2)
+  graphics::title(chart$title, adj = 0, cex.main = min(1.05, room / needed))
+  if (length(keyed)) draw_legend(keyed)
+}
+
+draw_x_axis <- function(chart) {
+  ticks <- chart$ticks
+  if (!length(ticks)) {
+    return(graphics::axis(1))
+  }
+  graphics::axis(1, ticks, if (chart$crowded) FALSE else names(ticks), gap.axis = 0.1)
+  if (chart$crowded) {
+    below <- graphics::grconvertY(-0.04, "npc")
+    graphics::text(ticks, below, names(ticks), srt = 40, adj = 1, xpd = NA, cex = 0.85)
+  }
+}
+
+shade <- function(mark) grDevices::adjustcolor(mark$colour, mark$opacity)
+
+draw_mark <- function(mark) {
+  at <- mark$at
+  edges <- graphics::par("usr")[3:4]
+  if (!is.null(at$top)) at[c("y", "top")] <- list(pmax(at$y, edges[1]), pmin(at$top, edges[2]))
+  colour <- shade(mark)
+  switch(mark$kind,
+    line = graphics::lines(at$x, at$y, col = colour, lty = mark$dash, lwd = 1.6),
+    points = graphics::points(at$x, at$y, col = colour, pch = 16, cex = mark$size),
+    band = graphics::polygon(c(at$x, rev(at$x)), c(at$y, rev(at$top)), col = colour, border = NA),
+    range = graphics::segments(at$x, at$y, y1 = at$top, col = colour, lwd = 1.4),
+    rule = graphics::abline(v = at$x, col = colour, lty = mark$dash, lwd = 1.3),
+    bars = graphics::rect(at$x, at$y, at$right, at$top, col = colour, border = "white")
+  )
+}
+
+draw_legend <- function(marks) {
+  symbols <- unname(c(points = 16, band = 15, bars = 15)[field_of(marks, "kind")])
+  graphics::legend(
+    "topleft", field_of(marks, "label"),
+    col = vapply(marks, shade, ""), pch = symbols, pt.cex = ifelse(symbols %in% 15, 1.8, 1),
+    lty = ifelse(is.na(symbols), field_of(marks, "dash"), "blank"), lwd = 1.6, bty = "n", cex = 0.9
+  )
+}

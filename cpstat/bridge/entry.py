@@ -1,0 +1,95 @@
+"""One request from R, and its reply. No exception or warning gets past this module."""
+
+import warnings
+from contextlib import nullcontext
+from pkgutil import resolve_name
+from typing import Any
+
+from joblib import parallel_config
+from joblib.externals.loky import reusable_executor
+
+from cpstat.bridge.columns import Wire
+from cpstat.bridge.flatten import Flattener
+from cpstat.bridge.host import OneAtATime, RError, RFunction, RWarning
+from cpstat.bridge.host import connect as connect
+from cpstat.bridge.stored import RestoreError, VersionWarning
+from cpstat.bridge.values import from_r, to_r
+from cpstat.bridge.wording import message
+from cpstat.warning import CpstatWarning, warn
+
+_ERRORS = {
+    RestoreError: "restore",
+    ImportError: "setup",
+    OSError: "file",
+    ValueError: "value",
+    TypeError: "type",
+}
+_WARNINGS = {VersionWarning: "version", CpstatWarning: "result"}
+
+
+class _Request:
+    """Builds the arguments, and notes whether any of them runs R code."""
+
+    def __init__(self) -> None:
+        self.uses_r = self._wants_workers = False
+
+    def _read(self, wire: Wire) -> Any:
+        if wire["type"] == "function":
+            self.uses_r = True
+            return RFunction(bytes(wire["code"]))
+        if wire["type"] == "live":
+            self.uses_r |= wire["uses_r"]
+            return wire["value"].value
+        target, arguments, settings = self._parts(wire)
+        return target(*arguments, **settings)
+
+    def _parts(self, wire: Wire) -> tuple[Any, list[Any], dict[str, Any]]:
+        arguments, settings = (from_r(wire[part], self._read) for part in ("arguments", "settings"))
+        settings = dict(settings)
+        self.uses_r |= wire["target"].startswith("cpstat.RForest")
+        self._wants_workers |= settings.get("n_jobs") not in (None, 1)
+        return resolve_name(wire["target"]), arguments, settings
+
+    def run(self, wire: Wire) -> Any:
+        target, arguments, settings = self._parts(wire)
+        if self.uses_r and settings.get("scheduler") is not None:
+            raise ValueError(
+                "A cluster cannot run R's learners, functions or formula terms. Leave scheduler "
+                "out, or use sklearn() learners and plain columns."
+            )
+        if self.uses_r and self._wants_workers and not wire["target"].endswith(".validate"):
+            warn("R's learners, functions and formula terms run one at a time, whatever n_jobs is.")
+        with parallel_config(OneAtATime()) if self.uses_r else nullcontext():
+            value = target(*arguments, **settings)
+        return to_r(value, Flattener(list(settings.values())))
+
+
+def _kind(cause: type, kinds: dict[Any, str], otherwise: str) -> str:
+    return next((kind for base, kind in kinds.items() if issubclass(cause, base)), otherwise)
+
+
+def _text(raised: Any) -> str:
+    return str(raised) if isinstance(raised, RError | RWarning) else message(str(raised))
+
+
+def answer(wire: Wire) -> Wire:
+    request, value, problem = _Request(), None, None
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as raised:
+        try:
+            value = request.run(wire)
+        except Exception as error:
+            text = _text(error) or type(error).__name__
+            problem = {"kind": _kind(type(error), _ERRORS, "other"), "text": text}
+    kinds = {_text(w.message): _kind(w.category, _WARNINGS, "learner") for w in raised}
+    return {
+        "value": value,
+        "error": problem,
+        "warnings": [{"kind": kind, "text": text} for text, kind in kinds.items()],
+        "uses_r": request.uses_r,
+    }
+
+
+def stop_workers() -> None:
+    """R exits without running Python's exit hooks, and idle workers would hold its pipes open."""
+    if (executor := reusable_executor._executor) is not None:
+        executor.shutdown(wait=True, kill_workers=True)

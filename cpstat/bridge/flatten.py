@@ -1,0 +1,87 @@
+"""Results and fitted models as the fields of R lists."""
+
+from dataclasses import fields, is_dataclass, replace
+from inspect import getmembers
+from typing import Any
+
+from sklearn.base import BaseEstimator, is_classifier
+
+from cpstat.bridge.stored import Live, store
+from cpstat.bridge.values import to_r
+from cpstat.bridge.wording import reworded, snake_case
+from cpstat.evidence import Categories, Evidence
+from cpstat.predictors.weights import EstimatedWeights
+from cpstat.results import Audit, Intervals, Sets, Stability
+from cpstat.results.comparison import Comparison
+from cpstat.results.reproduction import Reproduction
+
+# What a fitted model shows. The trailing underscore is scikit-learn's habit, not R's.
+FITTED = (
+    "classes_",
+    "n_calibration_",
+    "effective_sample_size_",
+    "calibration_scores_",
+    "errors_",
+    "n_components_",
+    "seed_",
+    "inbag_",
+    "mtry_",
+)
+_POSITIONS = {Stability: "influential_rows", Categories: "codes"}
+
+
+class Flattener:
+    """``tables`` are those that came from R in this call."""
+
+    def __init__(self, tables: list[Any]) -> None:
+        self._tables = tables
+
+    def __call__(self, value: Any) -> Any:
+        if isinstance(value, Live):
+            return {"type": "live", "value": value}
+        if isinstance(value, Evidence):
+            value = replace(value, language="r")
+        value = reworded(value)
+        found = to_r(_fields(value), self)
+        if not isinstance(value, BaseEstimator | EstimatedWeights) and not hasattr(
+            value, "to_frame"
+        ):
+            return found
+        wire = {"type": "object", "class": snake_case(type(value).__name__), "fields": found}
+        if isinstance(value, Intervals | Sets):
+            return wire
+        apart = isinstance(value, Evidence) and any(value.X is table for table in self._tables)
+        return wire | {"handle": store(value, apart), "text": _text(value)}
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, BaseEstimator):
+        return ""
+    return value._heading() if isinstance(value, Evidence) else repr(value)
+
+
+def _fields(value: Any) -> dict[str, Any]:
+    if isinstance(value, BaseEstimator):
+        shown = {name[:-1]: getattr(value, name, None) for name in FITTED}
+        task = "classification" if is_classifier(value) else "regression"
+        return {"task": task} | {name: item for name, item in shown.items() if item is not None}
+    if isinstance(value, EstimatedWeights):
+        return {"effective_sample_size": value.effective_sample_size}
+    if not is_dataclass(value):
+        raise TypeError(f"A {type(value).__name__} has no counterpart in R.")
+    names = [field.name for field in fields(value) if field.name not in ("X", "reference")]
+    # R works out the properties of sets and intervals on demand, so that they follow a subset.
+    if not isinstance(value, Intervals | Sets):
+        members = getmembers(type(value), lambda member: isinstance(member, property))
+        names += [name for name, _ in members if not name.startswith("_")]
+    found = {name: getattr(value, name) for name in names}
+    if name := _POSITIONS.get(type(value)):
+        found[name] = found[name] + 1
+    if isinstance(value, Audit):
+        found["checks"] = {check.name: check for check in value.checks}
+    if isinstance(value, Reproduction):
+        found["claims"] = value.to_frame()
+        found["figures"] = {figure.name: figure for figure in value.figures}
+    if isinstance(value, Comparison):
+        found |= {part: value.to_frame(part) for part in ("summary", "differences", "runs")}
+    return found

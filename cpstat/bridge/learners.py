@@ -1,0 +1,83 @@
+"""Models that live in R, as scikit-learn estimators. R/learner-calls.R has the R side."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+
+from cpstat.arrays.inputs import Array, RandomState, as_seed
+from cpstat.bridge.host import RFunction
+from cpstat.evidence.rows import distinct_labels
+
+
+class _RLearner(BaseEstimator):
+    """``train`` gives a serialised model, and ``output`` its predictions for new rows."""
+
+    def __init__(
+        self, train: RFunction | None, output: RFunction, random_state: RandomState = None
+    ) -> None:
+        self.train = train
+        self.output = output
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        if self.train is None:
+            raise ValueError(
+                "This needs to fit the model again, but it was given already fitted. "
+                "Give r_learner() a function that fits it."
+            )
+        if is_classifier(self):
+            self.classes_ = distinct_labels(np.asarray(y))
+        self.model_ = self.train(X, np.asarray(y), as_seed(self.random_state) % (2**31 - 1))
+        return self
+
+    @classmethod
+    def fitted(
+        cls, model: bytes, output: RFunction, classes: Any = None, inbag: Array | None = None
+    ) -> Self:
+        learner = cls(None, output)
+        learner.model_ = model
+        if classes is not None:
+            learner.classes_ = distinct_labels(np.asarray(classes))
+        if inbag is not None:
+            learner.inbag_ = inbag.astype(np.uint16)
+        return learner
+
+    def _output(self, X: Any) -> Array:
+        return self.output(self.model_, X, getattr(self, "classes_", None))
+
+    def _mean_output(self, X: Any) -> Array:
+        return self._output(X)
+
+
+class RRegressor(RegressorMixin, _RLearner):
+    def predict(self, X: Any) -> Array:
+        return self._mean_output(X)
+
+
+class RClassifier(ClassifierMixin, _RLearner):
+    def predict_proba(self, X: Any) -> Array:
+        return self._mean_output(X)
+
+    def predict(self, X: Any) -> Array:
+        return self.classes_[self.predict_proba(X).argmax(axis=1)]
+
+
+class _Trees(_RLearner):
+    """A fitted forest, whose ``output`` is that of each tree."""
+
+    def predict_trees(self, X: Any) -> Array:
+        return self._output(X)
+
+    def _mean_output(self, X: Any) -> Array:
+        step = max(1, 2**22 // self.inbag_.shape[1])
+        blocks = (X.iloc[start : start + step] for start in range(0, len(X), step))
+        return np.concatenate([self._output(block).mean(axis=1) for block in blocks])
+
+
+class RangerRegressor(_Trees, RRegressor):
+    pass
+
+
+class RangerClassifier(_Trees, RClassifier):
+    pass

@@ -1,0 +1,67 @@
+"""What R asks for that is not one call of the public API."""
+
+from importlib.util import find_spec
+from inspect import signature
+from pkgutil import resolve_name
+from typing import Any
+
+from sklearn.utils import all_estimators
+
+from cpstat import api
+from cpstat.predictors.models import seeded_clone
+
+
+def from_library(name: str, /, *arguments: Any, **settings: Any) -> Any:
+    """scikit-learn's names may leave out "sklearn.", and its estimators' their module too."""
+    top, dot, _ = name.partition(".")
+    try:
+        if dot:
+            maker = resolve_name(f"sklearn.{name}" if find_spec(f"sklearn.{top}") else name)
+        else:
+            maker = dict(all_estimators())[name]
+    except (AttributeError, ImportError, KeyError, ValueError) as error:
+        raise ValueError(
+            f"Neither scikit-learn nor another Python library has {name!r}. "
+            'Give a module and a class, such as "ensemble.RandomForestRegressor".'
+        ) from error
+    return maker(*arguments, **settings)
+
+
+def validate(value: Any) -> None:
+    """Building the argument was the test."""
+
+
+def method(owner: Any, name: str, /, **arguments: Any) -> Any:
+    def takes(candidate: Any) -> bool:
+        found = getattr(candidate, name, None)
+        return found is not None and arguments.keys() <= signature(found).parameters.keys()
+
+    if not takes(owner):
+        what = f"{name}()"
+        if hasattr(owner, name):
+            what = " and ".join(
+                arguments.keys() - signature(getattr(owner, name)).parameters.keys()
+            )
+        able = ", ".join(n for n in api.__all__ if takes(getattr(api, n)))
+        raise TypeError(f"{what} does not apply to {type(owner).__name__}. It needs one of {able}.")
+    return getattr(owner, name)(**arguments)
+
+
+def seeded(splitter: Any, seed: int) -> Any:
+    """Left alone, a splitter would draw from NumPy's global state, which set.seed cannot reach."""
+    if getattr(splitter, "random_state", 0) is None and getattr(splitter, "shuffle", True):
+        splitter.random_state = seed
+    return splitter
+
+
+def fit_learner(learner: Any, X: Any, y: Any, seed: int) -> Any:
+    return seeded_clone(learner, seed).fit(X, y)
+
+
+def dataset(name: str) -> dict[str, Any]:
+    X, y = api.datasets.load(name)
+    return {"table": X.assign(**{y.name: y}), "target": y.name}
+
+
+def tables(comparison: Any) -> dict[str, Any]:
+    return {title: t.reset_index(names="Predictor") for title, t in comparison.tables().items()}
