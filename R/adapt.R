@@ -130,7 +130,8 @@ adapt_learner <- function(learner, design) {
     steps <- c(steps, list(step_call("Indicators")))
   }
   learner <- with_r_learners(learner, design)
-  if (length(steps)) python_call("sklearn.pipeline.make_pipeline", c(steps, list(learner))) else learner
+  pipeline <- python_call("sklearn.pipeline.make_pipeline", c(steps, list(learner)))
+  if (length(steps)) pipeline else learner
 }
 
 formula_step <- function(terms) {
@@ -173,7 +174,7 @@ adapt_fitted <- function(learner, design, own_rows) {
     )
   }
   if (is_computed(design$terms)) {
-    abort("A fitted model computes its own terms, so name plain columns in the formula, or use `.`.")
+    abort("A fitted model computes its own terms, so give the formula plain columns or `.`.")
   }
   if (inherits(learner, "randomForest")) {
     random_forest_call(learner)

@@ -38,16 +38,17 @@ response_values <- function(response, table, argument) {
   evaluate_variables(list(response$call), as.data.frame(table), response$env)[[1]]
 }
 
-# `wanted` names columns that settings may need beside the features. `terms` are those of an earlier
-# fit, to be used if there is no formula.
-new_design <- function(input, wanted = character(), terms = NULL) {
+# `wanted` names columns that settings may need beside the features. `earlier` is the design of an
+# earlier fit, whose formula is used if there is none.
+new_design <- function(input, wanted = character(), earlier = NULL) {
   formula <- input$formula
   given <- or_else(input$data, input[["x"]])
   table <- as_table(given, if (is.null(formula)) "x" else "data")
   groups <- group_values(input$groups, table)
   offered <- setdiff(names(table), if (is_string(input$groups)) input$groups)
   y <- input[["y"]]
-  response <- NULL
+  terms <- earlier$terms
+  response <- if (identical(y, earlier$y)) earlier$response
   if (!is.null(formula)) {
     env <- environment(formula)
     columns <- intersect(all.vars(formula[[2]]), names(table))
@@ -111,8 +112,10 @@ new_rows <- function(object, newdata) {
 
 new_outcome <- function(object, newdata, y) {
   response <- attr(require_fitted(object), "design")$response
-  if (is.null(y) && !is.null(response)) y <- response_values(response, newdata, "newdata")
-  outcome_values(y)
+  if (is.null(y) && is.null(response)) {
+    abort("y is missing. This model has no formula to find it with, so give the true outcomes.")
+  }
+  outcome_values(or_else(y, response_values(response, newdata, "newdata")))
 }
 
 # Labels in the type that the model was given them.

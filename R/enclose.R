@@ -26,7 +26,9 @@ enclose_formula <- function(formula, columns) {
   formula
 }
 
-is_fixed <- function(env) isNamespace(env) || identical(env, baseenv()) || identical(env, emptyenv())
+is_fixed <- function(env) {
+  isNamespace(env) || identical(env, baseenv()) || identical(env, emptyenv())
+}
 
 home_of <- function(env) {
   while (!is_fixed(env)) env <- parent.env(env)

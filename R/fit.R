@@ -15,15 +15,18 @@ new_predictor <- function(name, arguments) {
     if (!is.null(arguments$groups)) abort("groups belong to data. Give them with the data.")
     return(predictor)
   }
-  adopts <- name == "ForestOOB" && is_fitted_learner(arguments$estimator)
-  fit_predictor(predictor, input, if (adopts) "calibrate" else "fit")
+  fit_predictor(predictor, input, if (adopts_forest(predictor)) "calibrate" else "fit")
+}
+
+adopts_forest <- function(predictor) {
+  predictor$target == "cpstat.ForestOOB" && is_fitted_learner(predictor$settings$estimator)
 }
 
 with_settings <- function(predictor, settings) {
   kept <- function(value) {
     if (inherits(value, "cpstat_predictor")) {
-      # Its terms go with it, in case the new fit is from x and y.
-      structure(unfitted(value), terms = attr(value, "design")$terms)
+      # Its formula goes with it, in case the new fit is from x and y.
+      structure(unfitted(value), earlier = attr(value, "design")[c("terms", "response", "y")])
     } else if (is.function(value) && !inherits(value, "cpstat_weights")) {
       enclose(value)
     } else {
@@ -45,12 +48,12 @@ given_seed <- function(predictor) {
 
 fit_predictor <- function(predictor, input, verb) {
   estimator <- predictor$settings$estimator
-  terms <- if (inherits(estimator, "cpstat_predictor")) attr(estimator, "terms")
-  design <- new_design(require_input(input), wanted_columns(predictor), terms)
+  design <- new_design(require_input(input), wanted_columns(predictor), attr(estimator, "earlier"))
   seed <- seed_or_draw(given_seed(predictor))
   call <- adapt_predictor(predictor, design, seed, fitted = verb == "calibrate")
   call$settings$random_state <- seed
-  found <- call_method(call, verb, X = design$x, y = outcome_values(design$y), groups = design$groups)
+  y <- outcome_values(design$y)
+  found <- call_method(call, verb, X = design$x, y = y, groups = design$groups)
   new_fit(found, predictor, design, "cpstat_predictor", input = input, verb = verb)
 }
 
@@ -138,7 +141,11 @@ update.cpstat_predictor <- function(object, formula = NULL, ...) {
   if (all(c("x", "y") %in% given)) input[c("formula", "data")] <- list(NULL)
   input[intersect(given, about_data)] <- changes[intersect(given, about_data)]
   input <- do.call(read_input, input, quote = TRUE)
-  if (is.null(input)) predictor else fit_predictor(predictor, input, or_else(attr(object, "verb"), "fit"))
+  verb <- or_else(attr(object, "verb"), "fit")
+  # A new estimator decides afresh whether a forest is adopted or grown.
+  if ("estimator" %in% given && !is_fitted_learner(changes$estimator)) verb <- "fit"
+  if (adopts_forest(predictor)) verb <- "calibrate"
+  if (is.null(input)) predictor else fit_predictor(predictor, input, verb)
 }
 
 updated_formula <- function(object, formula) {

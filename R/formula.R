@@ -15,7 +15,7 @@ feature_terms <- function(formula, data) {
 }
 
 is_computed <- function(terms) {
-  !is.null(terms) && (any(attr(terms, "order") > 1) || !all(vapply(variables_of(terms), is.name, NA)))
+  any(attr(terms, "order") > 1) || !all(vapply(variables_of(terms), is.name, NA))
 }
 
 evaluate_variables <- function(calls, x, env) {

@@ -6,6 +6,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from joblib import parallel_config
+from joblib.executor import MemmappingExecutor
 from joblib.externals.loky import reusable_executor
 
 from cpstat.bridge.columns import Wire
@@ -91,5 +92,5 @@ def answer(wire: Wire) -> Wire:
 
 def stop_workers() -> None:
     """R exits without running Python's exit hooks, and idle workers would hold its pipes open."""
-    if (executor := reusable_executor._executor) is not None:
-        executor.shutdown(wait=True, kill_workers=True)
+    if isinstance(executor := reusable_executor._executor, MemmappingExecutor):
+        executor.terminate(kill_workers=True)

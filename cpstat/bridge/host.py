@@ -57,7 +57,7 @@ def connect(run: Callable[[Any], Any], run_script: bytearray) -> None:
     script = RFunction(bytes(run_script))
 
     def call_r(name: str, function: str, *arguments: Any) -> Any:
-        return script(name, function, *map(_as_scripts_expect, arguments))
+        return _with_text_in_lists(script(name, function, *map(_as_scripts_expect, arguments)))
 
     for module in (r_forest, r_parity):
         vars(module)["call_r"] = call_r
@@ -67,3 +67,9 @@ def _as_scripts_expect(value: Any) -> Any:
     if isinstance(value, str | bytes):
         return value
     return np.array(value, dtype=float).ravel(order="F")
+
+
+def _with_text_in_lists(value: Any) -> Any:
+    if isinstance(value, list):
+        return [*map(_with_text_in_lists, value)]
+    return value.tolist() if isinstance(value, np.ndarray) and value.dtype == object else value

@@ -1,0 +1,4 @@
+library(testthat)
+library(cpstat)
+
+test_check("cpstat")
