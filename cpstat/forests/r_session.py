@@ -5,6 +5,7 @@ and leaves those of the user's own rpy2 code alone.
 """
 
 import threading
+from collections.abc import Callable
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -18,6 +19,8 @@ NO_R = (
 )
 # R runs one call at a time.
 _LOCK = threading.RLock()
+# Set when R runs Python. That R then takes every call, and rpy2 is not needed.
+host: Callable[..., Any] | None = None
 
 
 @cache
@@ -66,6 +69,8 @@ def _from_r(value: Any) -> Any:
 
 def call_r(script: str, function: str, *arguments: Any) -> Any:
     """Numbers go as flat vectors in R's column order, and lists come back without their names."""
+    if host is not None:
+        return host(script, function, *arguments)
     with _LOCK:
         r = _interface()
         guarded = r.evalr(
