@@ -7,13 +7,16 @@ dependencies:
   - rpy2
   - pandoc
   - r-base=4.5
+  - r-codetools
   - r-generics
   - r-ggplot2
   - r-kernlab
   - r-knitr
   - r-lintr
+  - r-matrix
   - r-mlbench
   - r-modeldata
+  - r-processx
   - r-randomforest
   - r-ranger
   - r-reticulate
@@ -21,3 +24,4 @@ dependencies:
   - r-roxygen2
   - r-testthat
   - r-tibble
+  - r-withr

@@ -6,11 +6,12 @@ autoplot.cpstat_result <- function(object, which = 1, figure = NULL, ...) {
   if (length(which) != 1) abort("A ggplot holds one chart, so which must be one number.")
   chart <- charts_of(object, which, figure)[[1]]
   ticks <- if (length(chart$ticks)) list(breaks = unname(chart$ticks), labels = names(chart$ticks))
+  crowded <- sum(nchar(names(chart$ticks))) > 40
   x_scale <- if (isTRUE(chart$log_x)) ggplot2::scale_x_log10 else ggplot2::scale_x_continuous
   ggplot2::ggplot() +
     lapply(chart$marks, mark_geom) +
     legend_scales(labelled_marks(chart)) +
-    do.call(x_scale, c(ticks, list(guide = ggplot2::guide_axis(angle = if (chart$crowded) 35)))) +
+    do.call(x_scale, c(ticks, list(guide = ggplot2::guide_axis(angle = if (crowded) 35)))) +
     ggplot2::labs(title = chart$title, x = chart$x_label, y = chart$y_label) +
     ggplot2::theme_minimal() +
     ggplot2::theme(legend.position = "bottom", legend.title = ggplot2::element_blank())
@@ -33,6 +34,7 @@ mark_geom <- function(mark) {
   )
   mapping <- lapply(drawn[[2]], as.name)
   fixed <- c(drawn[-(1:2)], list(data = mark$at, alpha = mark$opacity, na.rm = TRUE))
+  if (mark$kind == "bars") fixed <- c(fixed, colour = "white", linewidth = 0.2)
   paint <- if (is_filled(mark)) "fill" else "colour"
   if (nzchar(mark$label)) mapping[[paint]] <- mark$label else fixed[[paint]] <- mark$colour
   do.call(drawn[[1]], c(list(mapping = do.call(ggplot2::aes, mapping)), fixed))

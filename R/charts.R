@@ -76,7 +76,6 @@ with_marks <- function(chart) {
     vapply(chart$x_ticks, function(tick) as.double(tick[[1]]), 0),
     vapply(chart$x_ticks, function(tick) as.character(tick[[2]]), "")
   )
-  chart$crowded <- sum(nchar(names(chart$ticks))) > 40
   chart
 }
 

@@ -31,13 +31,18 @@ plot.cpstat_result <- function(x, which = NULL, figure = NULL, ...) {
 plot.cpstat_predictions <- plot.cpstat_result
 
 draw_chart <- function(chart) {
-  graphics::par(mar = c(if (chart$crowded) 7 else 3.4, 3.4, 2, 1), mgp = c(2.1, 0.6, 0), tcl = -0.3)
-  keyed <- labelled_marks(chart)
-  # Headroom, so that the legend hides nothing.
-  ylim <- chart$ylim + c(0, 0.1 * length(keyed) * diff(chart$ylim))
+  widest <- max(0, graphics::strwidth(names(chart$ticks), "inches"))
+  chart$crowded <- widest * length(chart$ticks) > 0.75 * graphics::par("fin")[1]
+  below <- if (chart$crowded) 1.5 + 0.55 * widest / graphics::par("csi") else 3.4
+  graphics::par(mar = c(below, 3.4, 2, 1), mgp = c(2.1, 0.6, 0), tcl = -0.3)
   graphics::plot.new()
+  # Headroom, so that the legend hides nothing.
+  keyed <- labelled_marks(chart)
+  lines <- if (length(keyed)) length(keyed) + 0.5 else 0
+  share <- min(0.5, 0.75 * lines * graphics::par("csi") / graphics::par("pin")[2])
+  ylim <- chart$ylim + c(0, diff(chart$ylim) * share / (1 - share))
   graphics::plot.window(chart$xlim, ylim, log = if (isTRUE(chart$log_x)) "x" else "")
-  for (mark in chart$marks) draw_mark(mark)
+  for (mark in chart$marks) draw_mark(mark, chart$ylim[2])
   draw_x_axis(chart)
   heights <- graphics::axTicks(2)
   graphics::axis(2, heights[heights <= chart$ylim[2] + 0.05 * diff(ylim)])
@@ -63,7 +68,7 @@ draw_x_axis <- function(chart) {
 
 shade <- function(mark) grDevices::adjustcolor(mark$colour, mark$opacity)
 
-draw_mark <- function(mark) {
+draw_mark <- function(mark, highest) {
   at <- mark$at
   edges <- graphics::par("usr")[3:4]
   if (!is.null(at$top)) at[c("y", "top")] <- list(pmax(at$y, edges[1]), pmin(at$top, edges[2]))
@@ -73,7 +78,7 @@ draw_mark <- function(mark) {
     points = graphics::points(at$x, at$y, col = colour, pch = 16, cex = mark$size),
     band = graphics::polygon(c(at$x, rev(at$x)), c(at$y, rev(at$top)), col = colour, border = NA),
     range = graphics::segments(at$x, at$y, y1 = at$top, col = colour, lwd = 1.4),
-    rule = graphics::abline(v = at$x, col = colour, lty = mark$dash, lwd = 1.3),
+    rule = graphics::segments(at$x, edges[1], y1 = highest, col = colour, lty = mark$dash, lwd = 1.3),
     bars = graphics::rect(at$x, at$y, at$right, at$top, col = colour, border = "white")
   )
 }

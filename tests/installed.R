@@ -1,0 +1,18 @@
+# Run by `./run check`, on a package installed from its tarball, away from any checkout.
+library(cpstat)
+stopifnot(startsWith(cpstat_status()$source, normalizePath(Sys.getenv("R_LIBS"))))
+
+spam <- load_dataset("spambase")
+set.seed(1)
+rows <- sample(nrow(spam), 3000)
+model <- inductive_cp(type ~ ., spam[rows, ], sklearn("RandomForestClassifier", n_estimators = 30))
+report <- to_html(audit(evaluate(model, spam[-rows, ])), "spambase.html")
+stopifnot(report$verdict == "consistent", file.size("spambase.html") > 0)
+cat("Installed from the tarball, it audits spambase:", report$verdict, "\n")
+
+for (page in commandArgs(trailingOnly = TRUE)) {
+  text <- paste(readLines(page), collapse = "\n")
+  blocks <- regmatches(text, gregexpr("(?s)(?<=```r\n).*?(?=```)", text, perl = TRUE))[[1]]
+  capture.output(source(exprs = parse(text = blocks), local = new.env(), print.eval = TRUE))
+  cat(page, "has", length(blocks), "blocks of R, which ran.\n")
+}
