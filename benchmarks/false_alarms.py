@@ -107,7 +107,8 @@ def predictor_tables() -> None:
         {"Predictor": name, "Training rows": f"{n:,}"}
         | percents([*OURS, "Textbook KS"], rates(on_aggregate, 1_000, name, n))
         for name in AGGREGATES
-        for n in (200, 1_000)
+        # Small Mondrian urns differ in every run, and each would need its own simulated null.
+        for n in ((2_000,) if "Mondrian" in name else (200, 1_000))
     ]
     publish(PAGE, "aggregates", rows)
     rows = [
