@@ -32,10 +32,11 @@ conformal_quantile <- function(scores, alpha) {
 #' @rdname conformal_quantile
 #' @export
 conformal_p_values <- function(calibration, test, smooth = FALSE, random_state = NULL) {
-  if (isTRUE(as.logical(smooth))) random_state <- seed_or_draw(random_state)
+  if (isTRUE(smooth)) random_state <- seed_or_draw(random_state)
   if (is.data.frame(test)) test <- as.matrix(test)
   found <- request(
-    "cpstat.arrays.conformal_p_values", per_row(calibration), per_row(test), smooth, random_state
+    "cpstat.arrays.conformal_p_values", per_row(calibration), per_row(test),
+    smooth = smooth, random_state = random_state
   )
   if (is.null(dim(found))) names(found) <- names(test) else dimnames(found) <- dimnames(test)
   found

@@ -80,12 +80,25 @@ setting_to_python <- function(x) {
   if (whole) list(type = "whole", value = as.vector(x)) else as.vector(x)
 }
 
+# Python would take any text, even "no", for TRUE.
+require_flags <- function(settings) {
+  flags <- c(
+    "deflate", "independent", "minmax", "progress", "quick", "randomise", "replace", "smooth"
+  )
+  for (name in intersect(flags, names(settings))) {
+    if (!isTRUE(settings[[name]]) && !isFALSE(settings[[name]])) {
+      abort(name, " must be TRUE or FALSE; got ", deparse1(settings[[name]]), ".")
+    }
+  }
+}
+
 to_python <- function(x) {
   if (inherits(x, "cpstat_per_row")) {
     data_to_python(x[[1]])
   } else if (!is.null(handle <- attr(x, "handle"))) {
     list(type = "live", value = live(handle), uses_r = handle$uses_r)
   } else if (inherits(x, "cpstat_call")) {
+    if (!inherits(x, "cpstat_sklearn")) require_flags(x$settings)
     list(
       type = "call", target = x$target, arguments = list_to_python(x$arguments, to_python),
       settings = list_to_python(x$settings, to_python)

@@ -2,7 +2,8 @@ unfitted <- function(model) or_else(attr(model, "unfitted"), model)
 
 new_predictor <- function(name, arguments) {
   if (identical(arguments$estimator, quote(expr = ))) { # nolint: spaces_inside_linter.
-    if (!inherits(arguments$formula, c("cpstat_learner", "cpstat_predictor"))) {
+    learners <- c("cpstat_learner", "cpstat_predictor", "randomForest", "ranger")
+    if (!inherits(arguments$formula, learners)) {
       abort('estimator is missing. Give a learner, such as sklearn("linear_model.Ridge").')
     }
     arguments[c("estimator", "formula")] <- list(arguments$formula, NULL)

@@ -20,6 +20,7 @@ r_learner_call <- function(learner, design) {
   is_matrix <- design$is_matrix
   logicals <- names(Filter(is.logical, design$x))
   shaped <- function(x) {
+    if (!is.data.frame(x)) x <- as.data.frame(x)
     # With gaps, they come back from Python as numbers.
     for (name in intersect(logicals, names(x))) x[[name]] <- as.logical(x[[name]])
     if (is_matrix) as.matrix(x) else x

@@ -158,6 +158,7 @@ by_class <- function(object, matrix) {
 }
 
 with_row_names <- function(value, newdata) {
+  force(value)
   if (is.null(names <- own_row_names(newdata))) {
     return(value)
   }

@@ -39,6 +39,12 @@ new_predictions <- function(fields, name) {
 }
 
 #' @export
+rbind.cpstat_predictions <- function(...) {
+  # The parts may carry different guarantees.
+  do.call(rbind, lapply(list(...), function(x) if (is.data.frame(x)) as.data.frame(x) else x))
+}
+
+#' @export
 as.data.frame.cpstat_predictions <- function(x, ...) {
   structure(x, alpha = NULL, guarantee = NULL, classes = NULL, class = "data.frame")
 }

@@ -108,6 +108,9 @@ column_names <- function(columns, names, argument) {
 # Labels 0 and 1 should read as that in a report, not as 0.0 and 1.0.
 outcome_values <- function(y) {
   if (is.data.frame(y) && ncol(y) == 1) y <- y[[1]]
+  if (inherits(y, c("Date", "POSIXt", "difftime"))) {
+    abort("The outcome must be numbers or labels, not times. Convert it with as.numeric().")
+  }
   if (is.double(y) && !is.object(y) && is_whole(y) && all(abs(y) < 2^31)) {
     storage.mode(y) <- "integer"
   }

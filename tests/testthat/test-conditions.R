@@ -14,6 +14,8 @@ test_that("errors are classed, and in R's words", {
   expect_mistake(predict(model, test, interval = "prediction"), "predict_interval", "type")
   expect_mistake(evaluate(model, test["a"]), 'lacks the outcome "y"', "value")
   expect_mistake(predict(inductive_cp(ridge()), test), "not a fitted model", "type")
+  expect_mistake(predict_interval(model), "newdata is missing", "value")
+  expect_mistake(inductive_cp(train[1], Sys.Date() + 1:200, ridge()), "not times", "value")
   expect_mistake(audit(model), "evaluate\\(model, test\\)", "type")
   expect_mistake(inductive_cp(y ~ a, train), "estimator is missing", "value")
   expect_mistake(inductive_cp(y ~ a, train, lm), "r_learner", "type")

@@ -47,7 +47,9 @@ test_that("a plain number is an integer, and I() keeps a fraction", {
 
 test_that("NA is never taken for TRUE", {
   model <- inductive_cp(y ~ a, train, ridge())
-  expect_error(predict_interval(model, test, smooth = NA), "cannot be NA", class = "cpstat_error")
+  expect_error(predict_interval(model, test, smooth = NA), "TRUE or FALSE")
+  expect_error(predict_interval(model, test, smooth = "no"), "TRUE or FALSE")
+  expect_error(sklearn("Ridge", fit_intercept = NA), "cannot be NA")
 })
 
 test_that("tibbles, matrices and x with y give what a formula gives", {

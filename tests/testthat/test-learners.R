@@ -63,6 +63,24 @@ test_that("a fitted randomForest is adopted with its own out-of-bag errors", {
   expect_error(update(model, data = train[200:1, ]), "not the rows")
   expect_error(update(model, estimator = randomForest::randomForest(y ~ a, train)), "keep.inbag")
   expect_error(cv_plus(y ~ a + b + site, train, own), "already fitted")
+  expect_identical(calibrate(jackknife_plus_ab(own), y ~ a + b + site, train)$errors, model$errors)
+})
+
+test_that("randomForest's limits are named, and uneven bags void the guarantee", {
+  skip_if_not_installed("randomForest")
+  grown <- function(rows) forest_oob(y ~ a + site, rows, r_forest_regressor(ntree = 30))
+  expect_error(grown(transform(train, a = replace(a, 1:3, NA))), "missing or infinite in 3 rows")
+  expect_error(grown(transform(train, site = factor(1:100))), "at most 53")
+  withr::local_seed(1)
+  uneven <- grow(weights = rep(c(1, 3), 100))
+  expect_warning(model <- forest_oob(y ~ a + b + site, train, uneven), "more often than others")
+  expect_identical(predict_interval(model, test)$guarantee$kind, "none")
+})
+
+test_that("an R learner can end a scikit-learn pipeline", {
+  scaled <- sklearn("pipeline.make_pipeline", sklearn("StandardScaler"), lm_learner())
+  expected <- unname(predict(lm(y ~ a + b, train), test))
+  expect_equal(predict(fit(scaled, y ~ a + b, train), test), expected)
 })
 
 test_that("each kind of fitted ranger forest is adopted, on its own rows only", {

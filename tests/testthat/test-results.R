@@ -46,6 +46,7 @@ test_that("sets and intervals are data frames whose extras follow a subset", {
   ends <- predict_interval(model, test[c(9, 4), ], 0.2)
   expect_identical(rownames(ends), c("9", "4"))
   expect_equal(ends[1, ]$guarantee$coverage, 0.8)
+  expect_null(rbind(ends, predict_interval(model, test, 0.5))$guarantee)
   expect_identical(class(ends["lower"]), "data.frame")
   expect_identical(augment(model, test, 0.2)$.upper[c(9, 4)], ends$upper)
   expect_identical(augment(labeller, test, 0.2)$.set, sets$labels)
