@@ -26,7 +26,7 @@ calls <- alist(
   "Check uniformity" = check_uniformity(evidence),
   "Audit" = audit(evidence)
 )
-times <- lapply(rep(names(calls), 7), function(call) {
+times <- lapply(rep(names(calls), 11), function(call) {
   data.frame(
     call,
     python = python$seconds(call),

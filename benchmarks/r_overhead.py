@@ -59,17 +59,19 @@ def main() -> None:
         settings = {"R_LIBS": library, "RETICULATE_PYTHON": sys.executable, "OMP_NUM_THREADS": "1"}
         command = ["Rscript", here.with_suffix(".R"), here, times]
         subprocess.run(command, env=os.environ | settings, check=True)
-        medians = 1000 * pd.read_csv(times).groupby("call", sort=False).median()
+        pairs = pd.read_csv(times).eval("added = r - python")
+    medians = 1000 * pairs.groupby("call", sort=False).median()
     rows = [
         {
             "Call": call,
             "Python, ms": f"{python:,.0f}",
             "R, ms": f"{r:,.0f}",
-            "Within the limit": "yes" if r - python < max(50, python / 10) else "no",
+            "Added, ms": f"{added:,.0f}",
+            "Within the limit": "yes" if added < max(50, python / 10) else "no",
         }
-        for call, python, r in medians.itertuples()
+        for call, python, r, added in medians.itertuples()
     ]
-    note = f"Median CPU times, with {ROWS:,} rows and {COLUMNS} columns. {machine()}."
+    note = f"Medians of paired CPU times, with {ROWS:,} rows and {COLUMNS} columns. {machine()}."
     publish("r.md", "r overhead", rows, note)
 
 
