@@ -78,7 +78,7 @@ draw_mark <- function(mark, highest) {
     points = graphics::points(at$x, at$y, col = colour, pch = 16, cex = mark$size),
     band = graphics::polygon(c(at$x, rev(at$x)), c(at$y, rev(at$top)), col = colour, border = NA),
     range = graphics::segments(at$x, at$y, y1 = at$top, col = colour, lwd = 1.4),
-    rule = graphics::segments(at$x, edges[1], y1 = highest, col = colour, lty = mark$dash, lwd = 1.3),
+    rule = graphics::segments(at$x, edges[1], y1 = highest, col = colour, lty = mark$dash),
     bars = graphics::rect(at$x, at$y, at$right, at$top, col = colour, border = "white")
   )
 }

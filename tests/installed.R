@@ -3,12 +3,16 @@ library(cpstat)
 stopifnot(startsWith(cpstat_status()$source, normalizePath(Sys.getenv("R_LIBS"))))
 
 spam <- load_dataset("spambase")
-set.seed(1)
-rows <- sample(nrow(spam), 3000)
-model <- inductive_cp(type ~ ., spam[rows, ], sklearn("RandomForestClassifier", n_estimators = 30))
-report <- to_html(audit(evaluate(model, spam[-rows, ])), "spambase.html")
-stopifnot(report$verdict == "consistent", file.size("spambase.html") > 0)
-cat("Installed from the tarball, it audits spambase:", report$verdict, "\n")
+forest <- sklearn("RandomForestClassifier", n_estimators = 30)
+# One audit in twenty accuses a valid predictor, so one split would not do.
+verdicts <- vapply(1:5, function(seed) {
+  set.seed(seed)
+  rows <- sample(nrow(spam), 3000)
+  model <- inductive_cp(type ~ ., spam[rows, ], forest)
+  to_html(audit(evaluate(model, spam[-rows, ])), "spambase.html")$verdict
+}, "")
+stopifnot(sum(verdicts == "consistent") >= 3, file.size("spambase.html") > 0)
+cat("Installed from the tarball, it audits spambase:", toString(verdicts), "\n")
 
 for (page in commandArgs(trailingOnly = TRUE)) {
   text <- paste(readLines(page), collapse = "\n")
