@@ -1,5 +1,6 @@
 """Coverage by class, named group, predicted value and size, with simultaneous intervals."""
 
+import re
 from collections.abc import Hashable
 from typing import Any
 
@@ -50,7 +51,7 @@ def coverage_table(
     evidence: Evidence, groups: dict[Hashable, pd.Series], significance: float
 ) -> list[dict[str, Any]]:
     """A row per stratum. By Bonferroni, all intervals hold together with 1 - significance."""
-    table = []
+    table: list[dict[str, Any]] = []
     for bins, values in _views(evidence, groups):
         codes = bins.codes(values)
         sizes, covered = np.bincount(codes), np.bincount(codes, evidence.covered)
@@ -97,6 +98,6 @@ def coverage_charts(table: list[dict[str, Any]], alpha: float, caption: str) -> 
 
 
 def _short(text: str) -> str:
-    if text.startswith("above ") and " and at most " in text:
-        text = text.removeprefix("above ").replace(" and at most ", " to ")
+    text = re.sub(r"^.*?above (\S+) and at most ", r"\1 to ", text)
+    text = re.sub(r"^prediction (?=above|at most)", "", text)
     return text if len(text) <= 20 else f"{text[:19]}…"

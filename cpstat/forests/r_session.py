@@ -31,7 +31,8 @@ def _interface() -> Any:
         rinterface.initr()
     except Exception as error:  # Without R, rpy2 fails in a different way on each platform.
         raise ImportError(f"{NO_R} ({type(error).__name__}: {error})") from error
-    if not rinterface.evalr('requireNamespace("randomForest", quietly = TRUE)')[0]:
+    found: Any = rinterface.evalr('requireNamespace("randomForest", quietly = TRUE)')
+    if not found[0]:
         raise ImportError(f"R was found, but not its randomForest package. {NO_R}")
     return rinterface
 

@@ -56,7 +56,7 @@ class ScikitTrees:
                 "of the earlier ones. Fit it in one call."
             )
         # scikit-learn has no public record of the number of rows.
-        rows = getattr(forest, "_n_samples", None) or max(n, 1 + max(map(np.max, samples)))
+        rows = getattr(forest, "_n_samples", None) or max(n, 1 + int(np.concatenate(samples).max()))
         counts = np.empty((len(samples), rows), dtype=np.uint16)
         for row, sample in zip(counts, samples, strict=True):
             row[:] = np.bincount(sample, minlength=rows).clip(max=2**16 - 1)

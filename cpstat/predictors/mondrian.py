@@ -138,7 +138,7 @@ class Partition:
     def names(self) -> list[str]:
         if self.classes is not None and self._is_labels:
             return [f"{self.by} = {label}" for label in self.classes.tolist()]
-        codes = np.transpose(np.unravel_index(self.cells, list(map(len, self.bins))))
+        codes = np.transpose(np.unravel_index(self.cells, list(map(len, self.bins)))).tolist()
         return [
             ", ".join(b.words(c, c) for b, c in zip(self.bins, row, strict=True)) for row in codes
         ]
