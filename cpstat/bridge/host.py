@@ -10,8 +10,7 @@ import numpy as np
 from joblib.parallel import ThreadingBackend
 
 from cpstat.bridge.values import from_r, to_r
-from cpstat.forests import r_forest
-from cpstat.studies import r_parity
+from cpstat.forests import r_session
 
 _runners: dict[int, Callable[[Any], Any]] = {}
 
@@ -59,8 +58,7 @@ def connect(run: Callable[[Any], Any], run_script: bytearray) -> None:
     def call_r(name: str, function: str, *arguments: Any) -> Any:
         return _with_text_in_lists(script(name, function, *map(_as_scripts_expect, arguments)))
 
-    for module in (r_forest, r_parity):
-        vars(module)["call_r"] = call_r
+    r_session.host = call_r
 
 
 def _as_scripts_expect(value: Any) -> Any:
