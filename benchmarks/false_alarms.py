@@ -102,7 +102,7 @@ def score_tables() -> None:
     publish(PAGE, "power", power)
 
 
-def predictor_tables() -> None:
+def aggregates_table() -> None:
     rows = [
         {"Predictor": name, "Training rows": f"{n:,}"}
         | percents([*OURS, "Textbook KS"], rates(on_aggregate, 1_000, name, n))
@@ -111,6 +111,9 @@ def predictor_tables() -> None:
         for n in ((2_000,) if "Mondrian" in name else (200, 1_000))
     ]
     publish(PAGE, "aggregates", rows)
+
+
+def weights_table() -> None:
     rows = [
         {"Calibration rows": f"{n:,}", "Shift": shift}
         | percents(["Coverage"], rates(on_weights, 1_000, n, shift))
@@ -134,5 +137,6 @@ def search_table() -> None:
 
 if __name__ == "__main__":
     score_tables()
-    predictor_tables()
+    aggregates_table()
+    weights_table()
     search_table()

@@ -11,6 +11,7 @@ from sklearn.ensemble import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
+from sklearn.model_selection import train_test_split
 
 from benchmarks.isolated import cost
 from benchmarks.tables import machine, publish
@@ -57,14 +58,21 @@ def with_cpstat(case: str, learner: Any, X: Any, y: Any) -> Any:
     return (model.predict_set if y.dtype.kind == "i" else model.predict_interval)(X[2 * N :])
 
 
+def split(X: Any, y: Any) -> tuple[Any, Any]:
+    """cpstat's fit shuffles and splits the rows, which a peer's user must do beforehand."""
+    parts = train_test_split(X[: 2 * N], y[: 2 * N], test_size=N, random_state=0)
+    return parts[::2], parts[1::2]
+
+
 def with_mapie(case: str, learner: Any, X: Any, y: Any) -> Any:
     from mapie import conformity_scores as scores
     from mapie.classification import SplitConformalClassifier
     from mapie.regression import ConformalizedQuantileRegressor, SplitConformalRegressor
 
+    train, calibration = split(X, y)
     if case in ("APS", "RAPS"):
-        model = SplitConformalClassifier(learner.fit(X[:N], y[:N]), conformity_score=case.lower())
-        return model.conformalize(X[N : 2 * N], y[N : 2 * N]).predict_set(X[2 * N :])
+        model = SplitConformalClassifier(learner.fit(*train), conformity_score=case.lower())
+        return model.conformalize(*calibration).predict_set(X[2 * N :])
     second = RandomForestRegressor(40, min_samples_leaf=10, max_features=0.33, max_samples=2_000)
     score = scores.AbsoluteConformityScore(sym=False)
     if case == "Second model":
@@ -72,19 +80,16 @@ def with_mapie(case: str, learner: Any, X: Any, y: Any) -> Any:
     model = SplitConformalRegressor(learner, conformity_score=score, prefit=False)
     if case == "Quantile regression":
         model = ConformalizedQuantileRegressor(learner)
-    return (
-        model.fit(X[:N], y[:N])
-        .conformalize(X[N : 2 * N], y[N : 2 * N])
-        .predict_interval(X[2 * N :])
-    )
+    return model.fit(*train).conformalize(*calibration).predict_interval(X[2 * N :])
 
 
 def with_crepes(case: str, learner: Any, X: Any, y: Any) -> Any:
     from crepes import WrapClassifier, WrapRegressor
     from crepes.extras import DifficultyEstimator, MondrianCategorizer
 
-    learner.set_params(oob_score=case == "Nearest neighbours").fit(X[:N], y[:N])
-    calibration, new, options = (X[N : 2 * N], y[N : 2 * N]), X[2 * N :], {}
+    train, calibration = split(X, y)
+    learner.set_params(oob_score=case == "Nearest neighbours").fit(*train)
+    new, options = X[2 * N :], {}
     if case == "Mondrian by class":
         return WrapClassifier(learner).calibrate(*calibration, class_cond=True).predict_set(new)
     if case == "Distribution":
@@ -93,10 +98,10 @@ def with_crepes(case: str, learner: Any, X: Any, y: Any) -> Any:
             new, lower_percentiles=[5], higher_percentiles=[50, 95]
         )
     if case == "Mondrian by prediction":
-        options["mc"] = MondrianCategorizer().fit(X[:N], f=learner.predict, no_bins=5)
+        options["mc"] = MondrianCategorizer().fit(train[0], f=learner.predict, no_bins=5)
     elif case == "Nearest neighbours":
         options["de"] = DifficultyEstimator().fit(
-            X[:N], residuals=np.subtract(y[:N], learner.oob_prediction_)
+            train[0], residuals=np.subtract(train[1], learner.oob_prediction_)
         )
     else:
         options["de"] = DifficultyEstimator().fit(learner=learner)
@@ -109,7 +114,7 @@ def main() -> None:
     rows = []
     for case, (peer, _) in CASES.items():
         own, other = (
-            cost("benchmarks.remedies:job", case, side, runs=3, allocated=True)
+            cost("benchmarks.remedies:job", case, side, runs=5, allocated=True)
             for side in (True, False)
         )
         ratios = f"{own.seconds / other.seconds:.2f}, {own.megabytes / other.megabytes:.2f}"

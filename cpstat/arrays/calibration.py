@@ -15,6 +15,15 @@ def effective_size(weights: Array) -> float:
     return float(scaled.sum() ** 2 / ((scaled**2).sum() or 1))
 
 
+def variance_factor(relative_weights: Array, missed: Array, alpha: float) -> float:
+    """How many times noisier weights make the threshold, judged from test rows.
+
+    The variance is E[w^2 (missed - alpha)^2] over calibration rows, and so the same with w for w^2
+    over test rows. These show the heavy rows that an unlucky calibration set lacks.
+    """
+    return float(np.mean(relative_weights * (missed - alpha) ** 2) / (alpha * (1 - alpha)))
+
+
 @dataclass(frozen=True)
 class Ranking:
     """One category's scores in order, and the weight of the scores from each position up."""

@@ -5,9 +5,27 @@ from numpy.typing import ArrayLike
 
 from cpstat.arrays.inputs import Array, RandomState, as_numbers, as_seed, as_vector, stream
 
+_CELLS_PER_SCORE = 32
+
 
 def rank_counts(sorted_calibration: Array, test: Array) -> tuple[Array, Array]:
     """For each test score, how many calibration scores lie above it, and how many equal it."""
+    n = len(sorted_calibration)
+    low, high = float(sorted_calibration[0]), float(sorted_calibration[-1])
+    if test.size < _CELLS_PER_SCORE * n or not 1e-100 < high - low < 1e100:
+        return _searched_counts(sorted_calibration, test)
+
+    def cell(scores: Array) -> Array:
+        return ((scores.clip(low, high) - low) * (_CELLS_PER_SCORE * n / (high - low))).astype(int)
+
+    # Cells keep the scores' order, so only a test score that shares a cell needs a search.
+    held, own = np.bincount(cell(sorted_calibration)), cell(test)
+    above, tied, shared = (n - held.cumsum())[own], np.zeros_like(own), (held > 0)[own]
+    above[shared], tied[shared] = _searched_counts(sorted_calibration, test[shared])
+    return above, tied
+
+
+def _searched_counts(sorted_calibration: Array, test: Array) -> tuple[Array, Array]:
     n = len(sorted_calibration)
     below = np.searchsorted(sorted_calibration, test, side="left")
     tied = np.zeros_like(below)

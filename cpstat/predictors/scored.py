@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.parallel import Parallel, delayed
 
-from cpstat.arrays.calibration import effective_size
+from cpstat.arrays.calibration import effective_size, variance_factor
 from cpstat.arrays.inputs import Array, stream
 from cpstat.arrays.p_values import inductive_p_values
 from cpstat.arrays.ranks import fewest_calibration_rows
@@ -68,6 +68,7 @@ class ScoredPredictor(ConformalPredictor):
         self.n_calibration_ = round(effective_calibration_size(rows))
         if recipe.weights is not None:
             weights = recipe.weights[np.concatenate(rows)]
+            self._mean_weight = float(weights.mean())
             self.effective_sample_size_ = (
                 self.n_calibration_ * effective_size(weights) / len(weights)
             )
@@ -212,6 +213,8 @@ class ScoredPredictor(ConformalPredictor):
         self, outputs: Outputs, outcome: Array, alpha: float, u: Array, smooth: bool
     ) -> dict[str, Array]:
         seen = super()._observe(outputs, outcome, alpha, u, smooth)
+        if outputs.weights is not None:
+            seen["weights"] = outputs.weights / self._mean_weight
         if self._shares_categories:
             seen["categories"] = outcome if outputs.categories is None else outputs.categories[:, 0]
         return seen
@@ -232,6 +235,9 @@ class ScoredPredictor(ConformalPredictor):
             rankings = [r for c in self.components_ for r in c.calibration.rankings]
             worth = sum(ranking.effective_size_at(alpha) for ranking in rankings)
             share = worth / sum(len(ranking.scores) for ranking in rankings)
+            share /= max(
+                1, share * variance_factor(seen["weights"], seen["p_values"] <= alpha, alpha)
+            )
             return {
                 "n_calibration": max(1, round(share * self.n_calibration_)),
                 "effective_sample_size": self.effective_sample_size_,

@@ -25,6 +25,9 @@ from cpstat.predictors.encoding import AnyTable
 from cpstat.predictors.models import fit_model, predictions, seeded_clone
 from cpstat.predictors.splits import Units
 
+# Training rows come shuffled, and more than this teach a difficulty little.
+_MOST_ERRORS = 4_000
+
 
 @dataclass(frozen=True)
 class SideModel:
@@ -36,8 +39,14 @@ class SideModel:
     @classmethod
     def beside(cls, main: Any, estimator: Any, data: Data, seed: int) -> "SideModel":
         steps = [step for _, step in unwrap(main)[0]]
-        encoded = Pipeline([("encode", AnyTable()), ("model", estimator)])
-        return cls(steps, fit_model(encoded, Data(_transform(steps, data.X), data.y), seed))
+        X = _transform(steps, data.X)
+        # A forest needs no scaling, and takes gaps.
+        ready = (
+            isinstance(estimator, BAGGED) and isinstance(X, np.ndarray) and X.dtype.kind in "iuf"
+        )
+        if not ready:
+            estimator = Pipeline([("encode", AnyTable()), ("model", estimator)])
+        return cls(steps, fit_model(estimator, Data(X, data.y), seed))
 
     def predict(self, X: Any) -> Array:
         return predictions(self.model, _transform(self.steps, X))
@@ -70,9 +79,12 @@ def honest_errors(model: Any, train: Data, seed: int) -> Data:
     forest = unwrap(model)[1]
     if isinstance(forest, BAGGED) and forest.bootstrap and train.groups is None:
         view = ForestView(model, len(train))
-        if (rows := np.flatnonzero((view.inbag == 0).any(axis=1))).size:
-            part = train[rows]
-            return Data(part.X, abs(part.y - view.out_of_bag(part.X, view.inbag[rows] == 0)[:, 0]))
+        if (rows := np.flatnonzero(view.inbag.min(axis=1) == 0)[:_MOST_ERRORS]).size:
+            means = [
+                view.out_of_bag(take(train.X, block), view.inbag[block] == 0)[:, 0]
+                for block in np.array_split(rows, 1 + len(rows) // 1_500)
+            ]
+            return Data(take(train.X, rows), abs(train.y[rows] - np.concatenate(means)))
     predicted = out_of_fold(lambda rows: fit_model(model, rows, seed), train, 3, seed)
     return Data(train.X, abs(train.y - predicted), train.groups)
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from cpstat.arrays import error_counts, uniformity
-from cpstat.arrays.calibration import Calibration, Ranking, effective_size
+from cpstat.arrays.calibration import Calibration, Ranking, effective_size, variance_factor
 from cpstat.arrays.label_scores import adaptive
 from cpstat.arrays.p_values import inductive_p_values
 from tests.reference import conformal, remedies
@@ -39,6 +39,16 @@ def test_each_category_is_calibrated_on_its_own_rows(rows, score):
     assert p.tolist() == [float(conformal.inductive(part, score)) for part in own]
     expected = [conformal.quantile(part, Fraction(3, 10)) for part in own]
     assert calibration.threshold(0.3, asked, None).tolist() == expected
+
+
+def test_variance_factor_predicts_the_noise_of_a_weighted_error_rate():
+    rng, n, cut = np.random.default_rng(1), 2_000, 0.5 + stats.norm.isf(0.1)
+    x = rng.normal(size=(4_000, n))
+    weights = np.exp(0.5 * x - 0.125)
+    measured = np.var((weights * (x > cut)).sum(axis=1) / weights.sum(axis=1)) * n / 0.09
+    test = rng.normal(0.5, size=400_000)
+    predicted = variance_factor(np.exp(0.5 * test - 0.125), test > cut, 0.1)
+    assert predicted == pytest.approx(measured, rel=4 * np.sqrt(2 / 4_000))
 
 
 def test_effective_size():

@@ -86,6 +86,15 @@ def test_smoothed_p_values_stay_within_their_ties(calibration, test, seed):
         assert p <= float(conformal.inductive(calibration, score, 1))
 
 
+@given(st.lists(st.floats(allow_nan=False), min_size=1, max_size=6))
+def test_many_test_scores_get_the_same_p_values_as_few(calibration):
+    with np.errstate(over="ignore"):
+        beside = np.nextafter(calibration, [[-np.inf], [np.inf]]).ravel()
+    test = np.r_[calibration, beside, np.linspace(-3, 3, 200), -np.inf, np.inf]
+    expected = [float(conformal.inductive(calibration, score)) for score in test]
+    assert conformal_p_values(calibration, test).tolist() == expected
+
+
 def test_a_score_below_all_others_has_p_value_one():
     assert conformal_p_values([0.8] * 4, [0.1]).tolist() == [1]
 
