@@ -12,7 +12,8 @@ bundled <- function(...) file.path(system.file("python", package = "cpstat"), ..
 python_requirements <- function() {
   lines <- readLines(bundled("pyproject.toml"), warn = FALSE)
   after <- lines[cumsum(lines == "dependencies = [") > 0][-1]
-  gsub('[ ",]', "", after[cumsum(after == "]") == 0])
+  quoted <- grep('^ *"', after[cumsum(after == "]") == 0], value = TRUE)
+  gsub('[ ",]', "", quoted)
 }
 
 # Runs on any Python, so that it can report on one that is too old or lacks libraries.
