@@ -47,7 +47,8 @@ def _prose(value: Any) -> str:
 
 
 def _entry(name: str, value: Any) -> Iterator[str]:
-    yield f"### {name}"
+    # In HTML, since Markdown would give audit and Audit one anchor.
+    yield f'<h3 id="{name}">{name}</h3>'
     if dataclasses.is_dataclass(value) and "predictors" not in value.__module__:
         yield "Fields: " + ", ".join(f"`{field.name}`" for field in dataclasses.fields(value))
     elif not (inspect.isclass(value) and issubclass(value, Warning)):
@@ -66,7 +67,7 @@ def reference() -> str:
         entries = [
             (name, value) for name, value in public() if value.__module__.split(".")[1] in packages
         ]
-        links = (f"[{name}](#{name.lower().replace('.', '')})" for name, _ in entries)
+        links = (f"[{name}](#{name})" for name, _ in entries)
         parts += [f"## {title}", ", ".join(links)]
         parts += [part for entry in entries for part in _entry(*entry)]
     return "\n\n".join(parts)

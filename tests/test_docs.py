@@ -40,5 +40,5 @@ def test_the_site_has_a_reference_entry_for_every_public_name(tmp_path):
     assert 'href="docs/reference.html#audit"' in (tmp_path / "index.html").read_text()
     page = (tmp_path / "docs/reference.html").read_text("utf-8")
     for name, value in public():
-        assert f'<h3 id="{name.lower().replace(".", "")}">{name}</h3>' in page
+        assert f'<h3 id="{name}">{name}</h3>' in page
         assert value.__doc__, name
