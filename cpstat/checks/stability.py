@@ -11,7 +11,7 @@ from cpstat.checks.coverage import CoverageTest
 from cpstat.checks.stability_charts import error_chart, trade_chart
 from cpstat.evidence import Evidence, StabilityRecord
 from cpstat.results import Check
-from cpstat.results.text import percent, value_text
+from cpstat.results.text import lower_percent, percent, value_text
 
 # An epsilon below this share of the half-width is of little practical weight.
 SMALL_SHARE = 0.1
@@ -119,16 +119,16 @@ def _three_coverages(evidence: Evidence, record: StabilityRecord, half_width: fl
     stability, alpha = record.stability, evidence.alpha
     proved = "Proved: nothing, for these intervals at this sample size."
     if evidence.guarantee.kind == "finite-sample":
-        proved = f"Proved: coverage of at least {_cut(evidence.guarantee.coverage)}."
+        proved = f"Proved: coverage of at least {lower_percent(evidence.guarantee.coverage)}."
     if a_priori := stability.a_priori:
         proved += (
             f" If y never leaves its stated range, a margin of {value_text(a_priori.margin)} at "
-            f"each end gives {_cut(a_priori.lower(alpha))}."
+            f"each end gives {lower_percent(a_priori.lower(alpha))}."
         )
     bound = stability.bound
     estimated = (
         f"Estimated: a margin of {value_text(bound.margin)} at each end, on a half-width of "
-        f"{value_text(half_width)}, would give at least {_cut(bound.lower(alpha))}."
+        f"{value_text(half_width)}, would give at least {lower_percent(bound.lower(alpha))}."
     )
     if (
         evidence.guarantee.kind == "finite-sample"
@@ -143,11 +143,6 @@ def _three_coverages(evidence: Evidence, record: StabilityRecord, half_width: fl
             f"{100 * USEFUL_LOSS:g} points of the level without doubling the width."
         )
     return [proved, estimated, f"Observed: {percent(evidence.coverage)} of the test rows."]
-
-
-def _cut(share: float) -> str:
-    """Rounding could raise a lower bound."""
-    return percent(math.floor(share * 1000 + 1e-6) / 1000)
 
 
 def _conditions(details: dict[str, Any]) -> list[str]:

@@ -6,7 +6,7 @@ from typing import Literal
 import pandas as pd
 
 from cpstat.results.frozen import Result
-from cpstat.results.text import percent
+from cpstat.results.text import lower_percent, upper_percent
 
 EXCHANGEABLE = "New rows are exchangeable with the calibration rows, as in one random sample."
 HULL = "The accepted values can have gaps; the interval is their hull, which covers no less."
@@ -30,16 +30,16 @@ class Guarantee(Result):
     @property
     def statement(self) -> str:
         """The promise in one sentence."""
-        # Cut, not rounded, since rounding could raise a lower bound.
-        scale = 1e3 if self.coverage < 0.99 else 1e8
-        bound = f"{100 * int(self.coverage * scale + 1e-6) / scale:.8g}%"
+        bound = lower_percent(self.coverage)
         sentence = {
             "finite-sample": f"Coverage is at least {bound}, proved for any sample size",
             "under stability": f"Coverage is at least {bound} if the model is as stable as stated",
             "asymptotic": f"Coverage tends to {bound} as the sample grows",
             "none": "No lower bound on coverage is guaranteed",
         }[self.kind]
-        return sentence + ("." if self.upper is None else f"; it is at most {percent(self.upper)}.")
+        if self.upper is None:
+            return f"{sentence}."
+        return f"{sentence}; it is at most {upper_percent(self.upper)}."
 
     def to_frame(self) -> pd.DataFrame:
         return pd.DataFrame([{**self.to_dict(), "conditions": " ".join(self.conditions)}])

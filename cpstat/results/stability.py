@@ -56,7 +56,7 @@ class StabilityBound(Result):
         source = "Estimated" if self.y_range is None else f"Proved for y in {list(self.y_range)}"
         heading = (
             f"{source}: with a margin of {value_text(self.margin)} at each end, coverage is at "
-            f"least 1 - alpha - {self.loss:.3f}."
+            f"least 1 - alpha - {math.ceil(self.loss * 1e3 - 1e-6) / 1e3:.3f}."
         )
         return f"{paragraph(heading)}\n{self.to_frame().to_string(index=False)}"
 

@@ -1,5 +1,6 @@
 """Numbers and paragraphs, worded the same way in terminals and reports."""
 
+import math
 import re
 import textwrap
 from typing import Any
@@ -11,6 +12,16 @@ def percent(share: float) -> str:
     while digits < 8 and 0 < min(share, 1 - share) < 10.0 ** -(digits + 1):
         digits += 1
     return f"{100 * share:.{digits}f}".rstrip("0").rstrip(".") + "%"
+
+
+def lower_percent(bound: float) -> str:
+    """Rounded down, so that the text claims no more than the bound."""
+    scale = 1e3 if bound < 0.99 else 1e8
+    return f"{100 * math.floor(bound * scale + 1e-6) / scale:.8g}%"
+
+
+def upper_percent(bound: float) -> str:
+    return f"{math.ceil(bound * 1e3 - 1e-6) / 10:g}%"
 
 
 def p_text(pvalue: float | None) -> str:

@@ -156,3 +156,13 @@ def test_percentages_never_round_to_certainty(share, text):
 def test_a_lower_bound_is_never_rounded_up():
     assert "at least 79.9%" in cpstat.Guarantee(0.79999, "finite-sample", ()).statement
     assert "at least 93%" in cpstat.Guarantee(1 - 0.07, "finite-sample", ()).statement
+
+
+@pytest.mark.parametrize(("upper", "text"), [(0.9001, "90.1%"), (0.93, "93%"), (1.0, "100%")])
+def test_an_upper_bound_is_never_rounded_down(upper, text):
+    assert f"at most {text}." in cpstat.Guarantee(0, "none", (), upper).statement
+
+
+def test_a_loss_of_coverage_is_never_rounded_down():
+    bound = cpstat.results.StabilityBound(0.05, ("step",), (1.0,), (0.05,), 0.1234, 100, "model")
+    assert "1 - alpha - 0.124." in " ".join(repr(bound).split())
