@@ -1,5 +1,7 @@
 """scikit-learn's forests and bagging, made to offer what the view asks of a forest."""
 
+from collections.abc import Iterator
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -46,19 +48,31 @@ def single_tree(forest: Any) -> Any:
     )
 
 
-class ScikitTrees:
-    def __init__(self, forest: Any, n: int) -> None:
-        self._forest = forest
-        samples = forest.estimators_samples_
-        if len(samples) != len(forest.estimators_):
+def _bags(forest: Any) -> Iterator[Array]:
+    """The rows drawn for each member."""
+    if isinstance(forest, BAGGING):
+        if len(samples := forest.estimators_samples_) != len(forest.estimators_):
             raise ValueError(
                 "This model was grown in stages with warm_start=True, and has forgotten the bags "
                 "of the earlier ones. Fit it in one call."
             )
+        yield from samples
+        return
+    # Tree by tree, since all the draws at once take twice the memory of their counts.
+    part = copy(forest)
+    for tree in forest.estimators_:
+        part.estimators_ = [tree]
+        (sample,) = part.estimators_samples_
+        yield sample
+
+
+class ScikitTrees:
+    def __init__(self, forest: Any, n: int) -> None:
+        self._forest = forest
         # scikit-learn has no public record of the number of rows.
-        rows = getattr(forest, "_n_samples", None) or max(n, 1 + int(np.concatenate(samples).max()))
-        counts = np.empty((len(samples), rows), dtype=np.uint16)
-        for row, sample in zip(counts, samples, strict=True):
+        rows = getattr(forest, "_n_samples", None) or max(n, 1 + max(map(np.max, _bags(forest))))
+        counts = np.empty((len(forest.estimators_), rows), dtype=np.uint16)
+        for row, sample in zip(counts, _bags(forest), strict=True):
             row[:] = np.bincount(sample, minlength=rows).clip(max=2**16 - 1)
         self.inbag_ = counts.T
 
