@@ -23,7 +23,7 @@ main p { margin: .7em 0; }
 main img { max-width: 100%; }
 main table { display: block; overflow-x: auto; font-size: .92em; }
 pre { padding: 10px; overflow-x: auto; background: #f1f3f5; }
-pre:has(.language-output) { border-left: 3px solid #d6dae0; background: none; }
+pre:has(.language-output) { border-left: 3px solid #d6dae0; background: none; text-wrap: wrap; }
 pre code { padding: 0; background: none; }
 @media (max-width: 760px) { body { display: block; } }
 """

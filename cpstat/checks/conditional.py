@@ -183,7 +183,7 @@ class ConditionalTest:
             options.append(f"let the width follow each row's difficulty: {line}")
         if column in self._in_X or column == strata.PREDICTION:
             line = remedies.setting(evidence, "mondrian", column)
-            options.append(f"guarantee coverage in each bin of {Bins(column, None).name}: {line}")
+            options.append(f"calibrate each bin of {Bins(column, None).name} apart: {line}")
         if evidence.task == "classification" and not weak_class and not adapts:
             line = remedies.setting(evidence, "nonconformity", "aps")
             options.append(f"give doubtful rows larger sets: {line}")
