@@ -1,5 +1,7 @@
 """Each remedy beside its peer: fit, calibrate on 10,000 rows, and predict 10,000."""
 
+import time
+import timeit
 from collections.abc import Callable
 from typing import Any
 
@@ -12,8 +14,9 @@ from sklearn.ensemble import (
     RandomForestRegressor,
 )
 from sklearn.model_selection import train_test_split
+from threadpoolctl import threadpool_limits
 
-from benchmarks.isolated import cost
+from benchmarks.isolated import Cost, cost
 from benchmarks.tables import machine, publish
 
 N = 10_000
@@ -110,15 +113,33 @@ def with_crepes(case: str, learner: Any, X: Any, y: Any) -> Any:
     )
 
 
+def seconds_by_turns(case: str) -> Any:
+    """A row of cpstat's and the peer's time for each turn. Turns cancel a machine's drift."""
+    timers = [timeit.Timer(job(case, own), timer=time.process_time) for own in (True, False)]
+    with threadpool_limits(1):
+        turns = [[timer.timeit(1) for timer in timers] for _ in range(12)]
+    # The first turn pays for the imports.
+    return np.array(turns[1:])
+
+
 def main() -> None:
     rows = []
     for case, (peer, _) in CASES.items():
+        turns = seconds_by_turns(case)
         own, other = (
-            cost("benchmarks.remedies:job", case, side, runs=5, allocated=True)
-            for side in (True, False)
+            Cost(seconds, cost("benchmarks.remedies:job", case, side, allocated=True).megabytes)
+            for side, seconds in zip((True, False), np.median(turns, axis=0), strict=True)
         )
-        ratios = f"{own.seconds / other.seconds:.2f}, {own.megabytes / other.megabytes:.2f}"
-        rows.append({"Method": case, "cpstat": own, "Peer": f"{peer}: {other}", "Ratios": ratios})
+        low, middle, high = np.quantile(turns[:, 0] / turns[:, 1], [0.25, 0.5, 0.75])
+        rows.append(
+            {
+                "Method": case,
+                "cpstat": own,
+                "Peer": f"{peer}: {other}",
+                "Time ratio": f"{middle:.2f} ({low:.2f} to {high:.2f})",
+                "Memory ratio": f"{own.megabytes / other.megabytes:.2f}",
+            }
+        )
         print(*rows[-1].values(), flush=True)
     publish("speed.md", "remedies", rows, f"Measured on {machine()}.")
 
