@@ -7,6 +7,7 @@ import numpy as np
 
 from cpstat.arrays.inputs import Array
 from cpstat.arrays.intervals import LARGEST, rounded_up_difference
+from cpstat.evidence.reference import sample_positions
 from cpstat.predictors import side_models
 from cpstat.predictors.bagging import OutOfBag
 from cpstat.predictors.choices import Quantiles, Residual
@@ -53,7 +54,8 @@ class BandError(ValueMeasure):
             return self
         if isinstance(choice.difficulty, str) and choice.difficulty == "trees":
             spread = side_models.TreeSpread.of(model)
-            return self._with(spread, spread.moments(data[:1_000].X)[1])
+            sample = data[sample_positions(len(data), 1_000, "spread")]
+            return self._with(spread, spread.moments(sample.X)[1])
         if rows.seen:
             errors = side_models.honest_errors(model, data, seed)
         else:

@@ -7,6 +7,7 @@ import numpy as np
 
 from cpstat.arrays.calibration import Calibration
 from cpstat.arrays.inputs import Array
+from cpstat.evidence.reference import sample_positions
 from cpstat.evidence.rows import take
 from cpstat.predictors.data import Data
 from cpstat.predictors.measures import Measure, Rows
@@ -55,7 +56,8 @@ class Recipe:
         if measure.learns:
             measure = measure.fitted(model, Rows(self.data[split.train], seen), seed)
         if self.partition and self.partition.by_prediction and self.partition.classes is None:
-            spare = split.train[:_ROWS_FOR_EDGES] if len(split.train) else split.calibration[:1]
+            spare = split.train if len(split.train) else split.calibration[:1]
+            spare = spare[sample_positions(len(spare), _ROWS_FOR_EDGES, "edges")]
             spare_output = measure.output(model, take(self.data.X, spare))
         partition = self.partition
         if partition and not partition.bins:

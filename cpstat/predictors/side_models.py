@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from cpstat.arrays.bags import out_of_bag_means
 from cpstat.arrays.inputs import Array, stream
+from cpstat.evidence.reference import sample_positions
 from cpstat.evidence.rows import take
 from cpstat.forests.scikit import BAGGED
 from cpstat.forests.view import ForestView, unwrap
@@ -25,7 +26,7 @@ from cpstat.predictors.encoding import AnyTable
 from cpstat.predictors.models import fit_model, predictions, seeded_clone
 from cpstat.predictors.splits import Units
 
-# Training rows come shuffled, and more than this teach a difficulty little.
+# More than this teach a difficulty little.
 _MOST_ERRORS = 4_000
 
 
@@ -79,7 +80,9 @@ def honest_errors(model: Any, train: Data, seed: int) -> Data:
     forest = unwrap(model)[1]
     if isinstance(forest, BAGGED) and forest.bootstrap and train.groups is None:
         view = ForestView(model, len(train))
-        if (rows := np.flatnonzero(view.inbag.min(axis=1) == 0)[:_MOST_ERRORS]).size:
+        if (rows := np.flatnonzero(view.inbag.min(axis=1) == 0)).size:
+            rows = np.sort(rows[sample_positions(len(rows), _MOST_ERRORS, "difficulty")])
+            # Smaller blocks than the view's own, which would set the fit's peak memory.
             means = [
                 view.out_of_bag(take(train.X, block), view.inbag[block] == 0)[:, 0]
                 for block in np.array_split(rows, 1 + len(rows) // 1_500)

@@ -388,3 +388,23 @@ def test_what_cannot_be_combined_is_refused(rng, build, message):
 def test_a_distribution_needs_signed_errors():
     with pytest.raises(ValueError, match='nonconformity="signed"'):
         calibrated_on(np.arange(20)).predict_quantiles([[0]])
+
+
+@pytest.mark.parametrize(
+    "remedy",
+    [{"nonconformity": "normalised"}, {"nonconformity": "tree_spread"}, {"mondrian": "prediction"}],
+    ids=["second model", "floor of the spread", "bin edges"],
+)
+def test_a_remedy_learns_as_much_from_sorted_training_rows_as_from_shuffled(rng, remedy):
+    x = np.sort(rng.uniform(size=20_000))
+    X, y = x[:, None], 20 * x + (0.01 + 3 * x**3) * rng.normal(size=len(x))
+    rows, new = np.arange(len(x)), np.linspace(0.02, 0.98, 200)[:, None]
+    train, calibration = rows[rows % 4 > 0], rows[::4]
+
+    def widths(order):
+        forest = RandomForestRegressor(30, min_samples_leaf=20)
+        model = AggregatedCP(forest, splitter=[(order, calibration)], random_state=0, **remedy)
+        intervals = model.fit(X, y).predict_interval(new)
+        return (intervals.upper - intervals.lower).reshape(4, -1).mean(axis=1)
+
+    assert widths(train) == pytest.approx(widths(rng.permutation(train)), rel=0.25)
