@@ -12,7 +12,7 @@ from cpstat.arrays.ranks import exact_alpha
 from cpstat.arrays.stability_bounds import coverage_ceiling, coverage_floor
 from cpstat.results.chart import Chart, Layer
 from cpstat.results.frozen import ArrayResult, Result
-from cpstat.results.text import paragraph, percent, value_text
+from cpstat.results.text import paragraph, percent, rounded_up, value_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -56,7 +56,7 @@ class StabilityBound(Result):
         source = "Estimated" if self.y_range is None else f"Proved for y in {list(self.y_range)}"
         heading = (
             f"{source}: with a margin of {value_text(self.margin)} at each end, coverage is at "
-            f"least 1 - alpha - {math.ceil(self.loss * 1e3 - 1e-6) / 1e3:.3f}."
+            f"least 1 - alpha - {rounded_up(self.loss):.3f}."
         )
         return f"{paragraph(heading)}\n{self.to_frame().to_string(index=False)}"
 

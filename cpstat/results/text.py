@@ -20,8 +20,13 @@ def lower_percent(bound: float) -> str:
     return f"{100 * math.floor(bound * scale + 1e-6) / scale:.8g}%"
 
 
+def rounded_up(share: float) -> float:
+    """To three places, ignoring an excess that is only floating-point error."""
+    return math.ceil(share * 1e3 - 1e-6) / 1e3
+
+
 def upper_percent(bound: float) -> str:
-    return f"{math.ceil(bound * 1e3 - 1e-6) / 10:g}%"
+    return f"{100 * rounded_up(bound):g}%"
 
 
 def p_text(pvalue: float | None) -> str:
