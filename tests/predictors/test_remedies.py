@@ -320,6 +320,15 @@ def test_the_audit_of_weighted_evidence_withholds_the_urn_and_keeps_its_level(rn
     assert cpstat.audit(model.evaluate(*tilted(600, rng, -1.5))).verdict == "conservative"
 
 
+@pytest.mark.parametrize(("weight", "worth"), [(8.0, 250), (2.0, 1_000), (1.0, 1_000)])
+def test_heavy_test_rows_shrink_the_calibration_size_of_the_weighted_null(weight, worth):
+    # A tenth are missed, so the variance factor is the test weight over the calibration weight.
+    model = InductiveCP(ZERO, weights=lambda X: X[:, 0], random_state=0)
+    model.calibrate(np.full((1_000, 1), 2.0), np.linspace(1, 2, 1_000))
+    evidence = model.evaluate(np.full((100, 1), weight), np.repeat([0.5, 5.0], [90, 10]))
+    assert evidence.n_calibration == worth
+
+
 def test_estimated_weights_recover_the_ratio_and_say_they_are_estimates(rng):
     (X, y), (X_new, _) = tilted(6_000, rng), tilted(3_000, rng, 0.8)
     weights = cpstat.estimate_weights(X, X_new)
