@@ -10,6 +10,7 @@ dependencies:
   - r-codetools
   - r-generics
   - r-ggplot2
+  - r-haven
   - r-kernlab
   - r-knitr
   - r-lintr

@@ -1,4 +1,4 @@
-"""The one warning class, so that users can filter cpstat's warnings together."""
+"""Warnings, which share one class so that users can filter them together."""
 
 import inspect
 import warnings
@@ -11,9 +11,13 @@ class CpstatWarning(UserWarning):
     """The result is right, but may not be what was hoped for."""
 
 
-def warn(message: str) -> None:
+class CopiesWarning(CpstatWarning):
+    """Rows with an exact copy make the model look better than it is, if they are repeats."""
+
+
+def warn(message: str, category: type[CpstatWarning] = CpstatWarning) -> None:
     """Warn at the user's own line, however deep inside cpstat the cause was found."""
     frame, level = inspect.currentframe(), 1
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, CpstatWarning, stacklevel=level)
+    warnings.warn(message, category, stacklevel=level)
