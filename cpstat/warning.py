@@ -14,6 +14,19 @@ class CpstatWarning(UserWarning):
 class CopiesWarning(CpstatWarning):
     """Rows with an exact copy make the model look better than it is, if they are repeats."""
 
+    ADVICE = (
+        " If they are repeats of one record, remove them or pass groups. If they are separate "
+        "observations, all is well."
+    )
+
+    @property
+    def finding(self) -> str:
+        return str(self).removesuffix(self.ADVICE)
+
+
+class MissingCodeWarning(CpstatWarning):
+    """The outcome holds a number such as -999, which may stand for a missing value."""
+
 
 def warn(message: str, category: type[CpstatWarning] = CpstatWarning) -> None:
     """Warn at the user's own line, however deep inside cpstat the cause was found."""

@@ -11,10 +11,17 @@ Array = NDArray[Any]
 RandomState = int | np.random.Generator | np.random.RandomState | None
 
 
+def unmasked(values: Any) -> Any:
+    """NaN where an array is masked, since converting it would bring back what the mask hid."""
+    if not np.ma.is_masked(values):
+        return values
+    return values.astype(float if values.dtype.kind in "biuf" else object).filled(np.nan)
+
+
 def as_numbers(values: ArrayLike, name: str) -> Array:
     """Floats of any shape. Infinity is allowed, since it has a rank; NaN has none."""
     try:
-        numbers = np.asarray(values, dtype=float)
+        numbers = np.asarray(unmasked(values), dtype=float)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold numbers only: {error}") from error
     if missing := int(np.isnan(numbers).sum()):

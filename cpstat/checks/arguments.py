@@ -3,10 +3,12 @@
 from numbers import Real
 from typing import Any
 
+from cpstat.arrays.inputs import as_count
 from cpstat.evidence import Evidence
 
 
-def require_inputs(evidence: Any, significance: Any) -> None:
+def require_inputs(evidence: Any, significance: Any, min_cell_size: Any = 1) -> None:
+    as_count(min_cell_size, "min_cell_size")
     if not isinstance(evidence, Evidence):
         raise TypeError(
             f"Checks take an Evidence; got {type(evidence).__name__}. Make one with a predictor's "

@@ -24,6 +24,7 @@ from cpstat.checks.summary import summarise
 from cpstat.checks.uniformity import TESTS, UniformityTests
 from cpstat.evidence import Evidence, Remark
 from cpstat.results import VERDICTS, Audit, Check
+from cpstat.results.disclosure import MIN_CELL_SIZE, disclosed
 from cpstat.version import __version__
 
 # A p-value, and the function that words its check once the level is known.
@@ -41,6 +42,7 @@ def audit(
     also: Iterable[Check] = (),
     notes: Iterable[str] = (),
     source: Mapping[str, Any] | None = None,
+    min_cell_size: int = MIN_CELL_SIZE,
 ) -> Audit:
     """Say whether a predictor keeps its promise, why not, and what to do about it.
 
@@ -51,12 +53,18 @@ def audit(
 
     ``also`` adds checks that were run apart. ``notes`` are shown with the verdict, and
     ``source``, a dict, under provenance.
+
+    The report names no value, and has no bin, with fewer than ``min_cell_size`` rows. With 1 it
+    names everything, identifiers included.
     """
-    require_inputs(evidence, significance)
+    require_inputs(evidence, significance, min_cell_size)
     coverage = CoverageTest(evidence)
     tests: list[Test] = [(coverage.pvalue, coverage.judge)]
     charts, untested = [], []
-    if evidence.categories is not None and (categories := CategoryTest(evidence)).applies:
+    if (
+        evidence.categories is not None
+        and (categories := CategoryTest(evidence, min_cell_size)).applies
+    ):
         tests.append((categories.pvalue, categories.judge))
     if evidence.p_values is not None:
         uniformity = UniformityTests(evidence, coverage)
@@ -69,13 +77,16 @@ def audit(
 
     lenient = significance * FINDINGS_SHARE
     searches = (
-        ExchangeabilityTest(evidence, time, lenient / 2),
-        ConditionalTest(evidence, by, significance, lenient / 2),
+        ExchangeabilityTest(evidence, time, lenient / 2, min_cell_size),
+        ConditionalTest(evidence, by, significance, lenient / 2, min_cell_size),
     )
     searched, _ = _holm([(s.pvalue, s.judge) for s in searches if s.applies], lenient)
     explanations = _explanations(evidence, level)
     given = [notes] if isinstance(notes, str) else notes
-    remarks = [*evidence.remarks, *(Remark(str(note)) for note in given)]
+    remarks = [
+        replace(remark, text=disclosed(remark.text, min_cell_size))
+        for remark in (*evidence.remarks, *map(Remark, given))
+    ]
     sizes = size_summary(evidence)
     others = sorted(
         [*explanations, *searched, *untested, *also], key=lambda c: VERDICTS.index(c.verdict)
@@ -87,7 +98,7 @@ def audit(
         guarantee=evidence.guarantee,
         checks=(*tested, *others),
         charts=(*charts, *(sizes[1:] if sizes else ())),
-        provenance=_provenance(evidence, source or {}),
+        provenance=_provenance(evidence, source or {}, min_cell_size),
     )
 
 
@@ -113,7 +124,9 @@ def _explanations(evidence: Evidence, level: float) -> list[Check]:
     return [check_ranking(evidence), irwin_hall(evidence, level)]
 
 
-def _provenance(evidence: Evidence, source: Mapping[str, Any]) -> dict[str, Any]:
+def _provenance(
+    evidence: Evidence, source: Mapping[str, Any], min_cell_size: int
+) -> dict[str, Any]:
     n = evidence.n_calibration
     libraries = {"NumPy": "numpy", "SciPy": "scipy", "scikit-learn": "sklearn", "pandas": "pandas"}
     versions = {"cpstat": __version__, "Python": platform.python_version()}
@@ -125,6 +138,9 @@ def _provenance(evidence: Evidence, source: Mapping[str, Any]) -> dict[str, Any]
             "unknown" if n is None else "none shared" if math.isinf(n) else round(n)
         ),
         "Test rows": len(evidence),
-        **{key: v if isinstance(v, int | float) else str(v) for key, v in source.items()},
+        **{
+            key: v if isinstance(v, int | float) else disclosed(v, min_cell_size)
+            for key, v in source.items()
+        },
         "Versions": ", ".join(f"{name} {version}" for name, version in versions.items()),
     }

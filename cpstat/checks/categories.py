@@ -9,13 +9,14 @@ from cpstat.checks.coverage import CoverageTest
 from cpstat.checks.strata import coverage_charts
 from cpstat.evidence import Evidence
 from cpstat.results import Check
+from cpstat.results.disclosure import WITHHELD, may_name
 from cpstat.results.text import percent
 
 
 class CategoryTest:
     """Bonferroni's method over a coverage test per category that has calibration and test rows."""
 
-    def __init__(self, evidence: Evidence) -> None:
+    def __init__(self, evidence: Evidence, min_cell_size: int) -> None:
         assert evidence.categories is not None
         assert evidence.p_values is not None
         self._alpha, categories, self._tests = evidence.alpha, evidence.categories, {}
@@ -31,7 +32,10 @@ class CategoryTest:
                     p_values=evidence.p_values[rows],
                     n_calibration=n,
                 )
-                self._tests[categories.names[code]] = (CoverageTest(part), n, len(part))
+                name = categories.names[code]
+                if not may_name(n + len(part), min_cell_size):
+                    name = f"category {code + 1}, name {WITHHELD}"
+                self._tests[name] = (CoverageTest(part), n, len(part))
         least = min((test.pvalue for test, *_ in self._tests.values()), default=1.0)
         self.applies = len(self._tests) > 1
         self.pvalue = min(1.0, least * len(self._tests))

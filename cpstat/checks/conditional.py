@@ -13,10 +13,11 @@ from cpstat.checks import remedies, strata
 from cpstat.checks.arguments import require_inputs
 from cpstat.checks.columns import named_groups
 from cpstat.evidence import Evidence
-from cpstat.evidence.binning import MOST_COLUMNS, Binned, Bins, as_frame
+from cpstat.evidence.binning import MOST_COLUMNS, RARER, Binned, Bins, as_frame
 from cpstat.evidence.reference import sample_positions
 from cpstat.evidence.rows import take
 from cpstat.results import Check
+from cpstat.results.disclosure import MIN_CELL_SIZE
 from cpstat.results.text import percent
 
 MOST_ROWS = 100_000
@@ -25,16 +26,20 @@ ENOUGH_ERRORS = 50
 
 
 def check_conditional_coverage(
-    evidence: Evidence, *, by: Any = None, significance: float = 0.05
+    evidence: Evidence,
+    *,
+    by: Any = None,
+    significance: float = 0.05,
+    min_cell_size: int = MIN_CELL_SIZE,
 ) -> Check:
     """Test whether coverage depends on X, and find the subgroup where it is worst.
 
     ``by`` names groups to compare: columns of X, or values by name. The details hold the coverage
     by class, group, predicted value and size. A weak subgroup is a finding, not a broken promise,
-    so the verdict is ``miscalibrated`` at worst.
+    so the verdict is ``miscalibrated`` at worst. ``min_cell_size`` is as in ``audit``.
     """
-    require_inputs(evidence, significance)
-    test = ConditionalTest(evidence, by, significance, significance)
+    require_inputs(evidence, significance, min_cell_size)
+    test = ConditionalTest(evidence, by, significance, significance, min_cell_size)
     if not test.applies:
         raise ValueError(
             "This evidence has nothing that coverage could depend on. Pass X when you make it, "
@@ -46,7 +51,9 @@ def check_conditional_coverage(
 class ConditionalTest:
     """``strictest`` is the least level at which it may be judged."""
 
-    def __init__(self, evidence: Evidence, by: Any, significance: float, strictest: float) -> None:
+    def __init__(
+        self, evidence: Evidence, by: Any, significance: float, strictest: float, min_cell_size: int
+    ) -> None:
         self._evidence, self._significance = evidence, significance
         self._groups = groups = named_groups(evidence, by)
         rows = sample_positions(len(evidence), MOST_ROWS, "subgroups")
@@ -56,17 +63,20 @@ class ConditionalTest:
         if evidence.task == "regression" and evidence.sizes is not None:
             columns[strata.WIDTH] = pd.Series(strata.steady(evidence.sizes)[rows])
         pairs = [
-            (Bins.of(key, values), values) for key, values in columns.items() if key not in groups
+            (Bins.of(key, values, min_cell_size=min_cell_size), values)
+            for key, values in columns.items()
+            if key not in groups
         ]
         pairs += [
-            (strata.group_bins(key, values), values.iloc[rows]) for key, values in groups.items()
+            (strata.group_bins(key, values, min_cell_size), values.iloc[rows])
+            for key, values in groups.items()
         ]
         if evidence.prediction is not None:
             values = pd.Series(evidence.prediction[rows])
             choose = Bins.by_level if evidence.task == "classification" else Bins.of
-            pairs.append((choose(strata.PREDICTION, values), values))
+            pairs.append((choose(strata.PREDICTION, values, min_cell_size=min_cell_size), values))
         self._binned, self._missed = Binned.of(pairs, len(rows)), ~evidence.covered[rows]
-        self._table = strata.coverage_table(evidence, groups, significance)
+        self._table = strata.coverage_table(evidence, groups, significance, min_cell_size)
         self.applies = bool(pairs or self._table)
         scan = Scan(self._binned.codes, *self._binned.layout, fewest=10)
         self._slices = len(scan.slices)
@@ -117,8 +127,10 @@ class ConditionalTest:
         )
         sentences = []
         if weak_class:
+            name = weak_class["stratum"]
+            who = "The rarest classes together are" if name == RARER else f"The class {name} is"
             sentences.append(
-                f"The class {weak_class['stratum']} is under-covered: "
+                f"{who} under-covered: "
                 f"{percent(weak_class['coverage'])} of {weak_class['rows']:,} rows."
             )
         sentences.append(

@@ -11,7 +11,11 @@ from cpstat.arrays.martingale import change_point, log_martingale, online_p_valu
 from cpstat.arrays.p_values import smoothing_draws
 from cpstat.checks.columns import column_of
 from cpstat.evidence import Evidence
+from cpstat.evidence.binning import date_text
+from cpstat.evidence.edges import edge_near
+from cpstat.evidence.rows import as_quantity, holds_dates
 from cpstat.results import Chart, Layer
+from cpstat.results.disclosure import may_name
 from cpstat.results.text import percent, value_text
 
 FEWEST_ROWS = 10
@@ -33,9 +37,7 @@ def _times(evidence: Evidence, time: Any) -> pd.Series:
     times = column_of(evidence, time, "time")
     if missing := int(times.isna().sum()):
         raise ValueError(f"time is missing in {missing:,} test rows. Remove them, or fill it in.")
-    if pd.api.types.infer_dtype(times) == "date":
-        return pd.to_datetime(times)
-    if times.dtype.kind not in "iufM":
+    if as_quantity(times) is None or times.dtype.kind == "b":
         raise ValueError(
             f"time must be numbers or dates, since text sorts wrongly; got {times.iloc[0]!r}. "
             "Convert it first."
@@ -44,7 +46,8 @@ def _times(evidence: Evidence, time: Any) -> pd.Series:
 
 
 class Drift:
-    def __init__(self, evidence: Evidence, time: Any) -> None:
+    def __init__(self, evidence: Evidence, time: Any, min_cell_size: int) -> None:
+        self._min_cell_size = min_cell_size
         m, rng = len(evidence), stream(0, "drift")
         self._times = None if time is None else _times(evidence, time)
         self._order = np.arange(m)
@@ -73,17 +76,23 @@ class Drift:
         return n, np.ceil(p * (n + 1)).clip(min=1) - 1
 
     def change(self) -> dict[str, Any]:
-        row = int(self._order[self._start])
-        when = None if self._times is None else self._times.iloc[row]
         return {
             # Counted from 1, so that it reads the same in every language.
-            "change_row": row + 1,
-            "change_time": str(when).removesuffix(" 00:00:00")
-            if isinstance(when, pd.Timestamp)
-            else when,
+            "change_row": int(self._order[self._start]) + 1,
+            "change_time": self._change_time(),
             "coverage_before": self._covered[: self._start].mean(),
             "coverage_after": self._covered[self._start :].mean(),
         }
+
+    def _change_time(self) -> str | float | None:
+        """That row's own time if enough rows share it, and otherwise a round one near it."""
+        if self._times is None or not may_name(len(self._times), self._min_cell_size):
+            return None
+        times, dates = np.sort(np.asarray(as_quantity(self._times))), holds_dates(self._times)
+        when = float(times[self._start])
+        if not may_name((times == when).sum(), self._min_cell_size):
+            when = edge_near(times[np.isfinite(times)], self._start, dates, self._min_cell_size)
+        return date_text(when) if dates else int(when) if when.is_integer() else when
 
     def words(self) -> str:
         change = self.change()

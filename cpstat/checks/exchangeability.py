@@ -8,6 +8,7 @@ from cpstat.checks.drift import FEWEST_ROWS, Drift, has_order
 from cpstat.checks.shift import Shift
 from cpstat.evidence import Evidence
 from cpstat.results import Check
+from cpstat.results.disclosure import MIN_CELL_SIZE
 
 FRESH_ROWS = "Calibrate again on labelled rows like those you will predict."
 # With fewer test rows, only a gross change would show.
@@ -15,16 +16,20 @@ ENOUGH_ROWS = 200
 
 
 def check_exchangeability(
-    evidence: Evidence, *, time: Any = None, significance: float = 0.05
+    evidence: Evidence,
+    *,
+    time: Any = None,
+    significance: float = 0.05,
+    min_cell_size: int = MIN_CELL_SIZE,
 ) -> Check:
     """Look for drift, for columns that differ from the calibration rows, and for leaked rows.
 
     Drift is tested along the rows' order, or along ``time``: a column of X, or a number or date
     per test row. The statistic is log10 of the test martingale's peak. The p-value joins the
-    tests of drift and of the columns, by Bonferroni.
+    tests of drift and of the columns, by Bonferroni. ``min_cell_size`` is as in ``audit``.
     """
-    require_inputs(evidence, significance)
-    test = ExchangeabilityTest(evidence, time, significance)
+    require_inputs(evidence, significance, min_cell_size)
+    test = ExchangeabilityTest(evidence, time, significance, min_cell_size)
     if not test.applies:
         raise ValueError(
             f"There is nothing to test: the test rows are fewer than {FEWEST_ROWS} or sorted by "
@@ -36,11 +41,11 @@ def check_exchangeability(
 class ExchangeabilityTest:
     """``strictest`` is the least level at which it may be judged."""
 
-    def __init__(self, evidence: Evidence, time: Any, strictest: float) -> None:
+    def __init__(self, evidence: Evidence, time: Any, strictest: float, min_cell_size: int) -> None:
         self._evidence, self._timed = evidence, time is not None
-        self._drift = Drift(evidence, time) if has_order(evidence, time) else None
+        self._drift = Drift(evidence, time, min_cell_size) if has_order(evidence, time) else None
         comparable = evidence.reference is not None and evidence.X is not None
-        self._shift = Shift(evidence, strictest / 2) if comparable else None
+        self._shift = Shift(evidence, strictest / 2, min_cell_size) if comparable else None
         self._leaks = [remark for remark in evidence.remarks if remark.cause == "leak"]
         self._parts = [part.pvalue for part in (self._drift, self._shift) if part]
         self.applies = bool(self._parts or self._leaks)

@@ -9,6 +9,13 @@ from cpstat.evidence import Evidence
 
 # Predictors that take mondrian, nonconformity and weights.
 _MENDABLE = ("InductiveCP", "CrossCP", "BootstrapCP", "AggregatedCP", "ForestOOB")
+# Outside output has none of cpstat's options, so its advice names the method.
+_METHODS = {
+    "mondrian": "Mondrian conformal prediction",
+    "normalised": "normalised scores or conformalised quantile regression",
+    "aps": "adaptive prediction sets",
+    "weights": "weighted conformal prediction",
+}
 
 
 def _method(evidence: Evidence) -> str:
@@ -16,7 +23,7 @@ def _method(evidence: Evidence) -> str:
 
 
 def _is_external(evidence: Evidence) -> bool:
-    return " " in _method(evidence)
+    return evidence.guarantee.kind == "claimed"
 
 
 def adapts(evidence: Evidence) -> bool:
@@ -25,11 +32,13 @@ def adapts(evidence: Evidence) -> bool:
     return bool(re.search(f"nonconformity=[^,]*({signs})", str(evidence.provenance.get("Method"))))
 
 
+def _elsewhere(remedy: str) -> str:
+    return f"use {_METHODS[remedy]} in the tool that made this output"
+
+
 def _refit(evidence: Evidence, python: str, r: str, flags: str) -> str:
     mendable = _method(evidence) in _MENDABLE
     if evidence.language == "cli":
-        if _is_external(evidence):
-            return f"`cpstat predict TRAINING_FILE --target COLUMN --new FILE {flags}`"
         return f"`{'' if mendable else '--method inductive '}{flags}`"
     if evidence.language == "r":
         fresh = f"inductive_cp(x = x, y = y, estimator = estimator, {r})"
@@ -43,6 +52,8 @@ def _refit(evidence: Evidence, python: str, r: str, flags: str) -> str:
 
 def setting(evidence: Evidence, name: str, value: Any) -> str:
     """Refit with one argument changed. The value is text, or a column's position or name."""
+    if _is_external(evidence):
+        return _elsewhere(value if name == "nonconformity" else name)
     quoted = json.dumps(value, ensure_ascii=False, default=str)
     in_r = str(value + 1) if isinstance(value, int) else quoted
     flag = f"--{name} {shlex.quote(str(value))}"
@@ -50,6 +61,8 @@ def setting(evidence: Evidence, name: str, value: Any) -> str:
 
 
 def reweight(evidence: Evidence) -> str:
+    if _is_external(evidence):
+        return _elsewhere("weights")
     python, r = "weights=cpstat.estimate_weights(X, X_new)", "weights = estimate_weights(x, x_new)"
     return _refit(evidence, python, r, "--shift-to FILE")
 

@@ -17,14 +17,14 @@ MOST_ROWS = 20_000
 
 
 class Shift:
-    def __init__(self, evidence: Evidence, strictest: float) -> None:
+    def __init__(self, evidence: Evidence, strictest: float, min_cell_size: int) -> None:
         assert evidence.reference is not None
         rows = sample_positions(len(evidence), MOST_ROWS, "shift")
         y = None if evidence.y is None else evidence.y[rows]
         self._binned = binned = evidence.reference.beside(take(evidence.X, rows), y)
         self._is_test = np.arange(len(binned.codes)) >= len(binned.codes) - len(rows)
         self._has_outcome = evidence.reference.has_outcome and y is not None
-        self._scan = Scan(binned.codes, *binned.layout, fewest=10)
+        self._scan = Scan(binned.codes, *binned.layout, fewest=max(10, min_cell_size))
         self.pvalue, self._gains, self._adjusted = self._scan.test(
             self._is_test, permutations_for(strictest), stream(0, "shift test")
         )

@@ -12,30 +12,38 @@ from cpstat.evidence import Evidence
 from cpstat.evidence.binning import Bins
 from cpstat.results import Chart, Layer
 
-TRUE_CLASS, PREDICTION, WIDTH = "true class", "prediction", "width"
+TRUE_CLASS, PREDICTION, WIDTH, SIZE = "true class", "prediction", "width", "set size"
 _FIFTHS = np.arange(1, 5) / 5
 _MOST_DRAWN = 10
 
 
-def group_bins(name: Hashable, values: pd.Series) -> Bins:
+def group_bins(name: Hashable, values: pd.Series, min_cell_size: int) -> Bins:
     """Numbers with few values are codes, such as a site's."""
     if values.nunique() <= 30:
-        return Bins.by_level(name, values)
-    return Bins.of(name, values, _FIFTHS, fewest=1)
+        levels = Bins.by_level(name, values, min_cell_size)
+        # Few rows have few values too.
+        if levels.levels:
+            return levels
+    return Bins.of(name, values, _FIFTHS, min_cell_size)
 
 
-def _views(evidence: Evidence, groups: dict[Hashable, pd.Series]) -> list[tuple[Bins, pd.Series]]:
-    views = [(group_bins(name, values), values) for name, values in groups.items()]
+def _views(
+    evidence: Evidence, groups: dict[Hashable, pd.Series], min_cell_size: int
+) -> list[tuple[Bins, pd.Series]]:
+    views = [(group_bins(name, values, min_cell_size), values) for name, values in groups.items()]
     own = {PREDICTION: evidence.prediction, WIDTH: evidence.sizes}
     if evidence.task == "classification":
-        own = {TRUE_CLASS: evidence.y, PREDICTION: evidence.prediction, "set size": evidence.sizes}
+        own = {TRUE_CLASS: evidence.y, PREDICTION: evidence.prediction, SIZE: evidence.sizes}
     for name, array in own.items():
-        if array is not None:
-            values = pd.Series(steady(array) if name == WIDTH else array)
-            labels = evidence.task == "classification"
-            views.append(
-                (Bins.by_level(name, values) if labels else Bins.of(name, values, _FIFTHS), values)
-            )
+        if array is None:
+            continue
+        values = pd.Series(steady(array) if name == WIDTH else array)
+        if evidence.task == "classification":
+            # A set's size is no value of the user's.
+            bins = Bins.by_level(name, values, 1 if name == SIZE else min_cell_size)
+        else:
+            bins = Bins.of(name, values, _FIFTHS, min_cell_size)
+        views.append((bins, values))
     return views
 
 
@@ -48,11 +56,11 @@ def steady(widths: np.ndarray) -> np.ndarray:
 
 
 def coverage_table(
-    evidence: Evidence, groups: dict[Hashable, pd.Series], significance: float
+    evidence: Evidence, groups: dict[Hashable, pd.Series], significance: float, min_cell_size: int
 ) -> list[dict[str, Any]]:
     """A row per stratum. By Bonferroni, all intervals hold together with 1 - significance."""
     table: list[dict[str, Any]] = []
-    for bins, values in _views(evidence, groups):
+    for bins, values in _views(evidence, groups, min_cell_size):
         codes = bins.codes(values)
         sizes, covered = np.bincount(codes), np.bincount(codes, evidence.covered)
         if np.count_nonzero(sizes) > 1:

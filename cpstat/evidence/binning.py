@@ -6,12 +6,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api import types
 from scipy import sparse
 
 from cpstat.arrays.inputs import Array
+from cpstat.evidence.edges import round_edges
+from cpstat.evidence.rows import as_quantity, holds_dates
+from cpstat.results.disclosure import MIN_CELL_SIZE, may_name
 
 MOST_COLUMNS = 300
+RARER = "any rarer value"
 _CUTS = np.array([0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95])
 
 
@@ -25,25 +28,11 @@ def as_frame(X: Any) -> pd.DataFrame:
 
 
 def _numbers(values: pd.Series) -> Array:
-    if types.is_datetime64_any_dtype(values):
-        values = (pd.to_datetime(values, utc=True) - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
-    elif not types.is_numeric_dtype(values):
-        values = pd.to_numeric(values.astype(object), errors="coerce")
-    return values.to_numpy(dtype=float, na_value=np.nan)
-
-
-def round_edges(values: Array, cuts: Array, least_digits: int = 3) -> Array:
-    """Quantiles that leave no bin empty, in as few digits as keeps that so."""
-    known = np.sort(values[np.isfinite(values)])
-    if not len(known) or known[0] == known[-1]:
-        return np.array([])
-    quantiles = known[(cuts * (len(known) - 1)).astype(int)]
-    exact = np.unique(np.minimum(quantiles, known[known < known[-1]][-1]))
-    for digits in range(least_digits, 17):
-        edges = np.array([float(f"{edge:.{digits}g}") for edge in exact])
-        if np.diff(np.searchsorted(known, edges, "right"), prepend=0, append=len(known)).all():
-            return edges
-    return exact
+    if (numbers := as_quantity(values)) is None:
+        return pd.to_numeric(values.astype(object), errors="coerce").to_numpy(
+            float, na_value=np.nan
+        )
+    return numbers
 
 
 @dataclass(frozen=True)
@@ -60,18 +49,24 @@ class Bins:
 
     @classmethod
     def of(
-        cls, key: Hashable, values: pd.Series, cuts: Array = _CUTS, fewest: int = 5, most: int = 30
+        cls,
+        key: Hashable,
+        values: pd.Series,
+        cuts: Array = _CUTS,
+        min_cell_size: int = MIN_CELL_SIZE,
     ) -> "Bins":
-        """Levels with under ``fewest`` rows get no bin, which keeps identifiers out of reports."""
-        dates = types.is_datetime64_any_dtype(values)
-        if dates or values.dtype.kind in "iuf":
-            return cls(key, round_edges(_numbers(values), cuts, 10 if dates else 3), dates=dates)
-        return cls.by_level(key, values, fewest, most)
+        """Bins that a report may name."""
+        if (dates := holds_dates(values)) or values.dtype.kind in "iuf":
+            return cls(key, round_edges(_numbers(values), cuts, dates, min_cell_size), dates=dates)
+        return cls.by_level(key, values, min_cell_size)
 
     @classmethod
-    def by_level(cls, key: Hashable, values: pd.Series, fewest: int = 1, most: int = 30) -> "Bins":
+    def by_level(
+        cls, key: Hashable, values: pd.Series, min_cell_size: int = MIN_CELL_SIZE, most: int = 30
+    ) -> "Bins":
         counts = _text(values).value_counts().sort_index()
-        frequent = counts[counts >= fewest].sort_values(ascending=False, kind="stable")[:most]
+        named = counts[may_name(counts, min_cell_size)]
+        frequent = named.sort_values(ascending=False, kind="stable")[:most]
         return cls(key, None, tuple(sorted(frequent.index)))
 
     @property
@@ -95,7 +90,7 @@ class Bins:
         if first == len(self) - 1:
             return f"{self.name} missing"
         if self.edges is None:
-            return f"{self.name} = {(*self.levels, 'any rarer value')[first]}"
+            return f"{self.name} = {(*self.levels, RARER)[first]}"
         above, upto = ("after", "up to") if self.dates else ("above", "at most")
         limits = [f"{above} {self._edge(first - 1)}"] if first else []
         limits += [f"{upto} {self._edge(last)}"] if last < len(self.edges) else []
@@ -103,9 +98,11 @@ class Bins:
 
     def _edge(self, index: int) -> str:
         assert self.edges is not None
-        if self.dates:
-            return str(pd.Timestamp(self.edges[index], unit="s")).removesuffix(" 00:00:00")
-        return f"{self.edges[index]:,.15g}"
+        return date_text(self.edges[index]) if self.dates else f"{self.edges[index]:,.15g}"
+
+
+def date_text(seconds: float) -> str:
+    return str(pd.Timestamp(seconds, unit="s")).removesuffix(" 00:00:00")
 
 
 def _text(values: pd.Series) -> pd.Series:

@@ -24,7 +24,7 @@ from cpstat.evidence.overlap import SeenRows
 from cpstat.evidence.record import Remark
 from cpstat.evidence.reference import MOST_ROWS, Reference, sample_positions
 from cpstat.evidence.rows import as_features, row_hashes, take
-from cpstat.results.guarantee import EXCHANGEABLE, UNSEEN_BY_MODEL, Guarantee
+from cpstat.results.guarantee import EXCHANGEABLE, NOT_SEEN_MADE, UNSEEN_BY_MODEL, Guarantee
 
 
 def digest(*arrays: Array) -> str:
@@ -46,15 +46,11 @@ def completed(
         sample = sample_positions(earlier.shape[0], MOST_ROWS, "reference")
         reference = Reference.of(take(earlier, sample), None, classify=False)
         remarks += SeenRows.of(row_hashes(earlier), None).remarks(row_hashes(X), None)
-    conditions = (
-        EXCHANGEABLE,
-        UNSEEN_BY_MODEL,
-        "The output comes from a conformal predictor, as claimed; cpstat did not see it made.",
-    )
+    conditions = (EXCHANGEABLE, UNSEEN_BY_MODEL, NOT_SEEN_MADE)
     return fields | {
         "alpha": float(exact_alpha(alpha)),
         "n_calibration": n,
-        "guarantee": Guarantee(float(1 - exact_alpha(alpha)), "finite-sample", conditions),
+        "guarantee": Guarantee(float(1 - exact_alpha(alpha)), "claimed", conditions),
         "X": X,
         "reference": reference,
         "remarks": tuple(remarks),

@@ -98,6 +98,8 @@ class Evidence(ArrayResult):
         cls,
         p: ArrayLike,
         *,
+        y: ArrayLike | None = None,
+        classes: ArrayLike | None = None,
         n_calibration: float | None = None,
         independent: bool = False,
         alpha: float = 0.1,
@@ -107,16 +109,22 @@ class Evidence(ArrayResult):
     ) -> "Evidence":
         """Audit the p-values that a predictor gave to the true outcomes.
 
+        ``p`` may instead have a column for each of ``classes``, from which each row's label in
+        ``y`` picks one. A data frame's column names serve as its classes.
+
         Give the number of calibration rows that they share, or ``independent=True`` if they
         share none, as in online prediction. With neither, only coverage can be tested, and
         weakly. Unsmoothed p-values are recognised and smoothed.
         """
         from cpstat.evidence.external import calibration_size, completed, p_value_fields
+        from cpstat.evidence.regions import class_p_value_fields
 
         n = calibration_size(n_calibration, independent)
-        return cls(
-            **completed(p_value_fields(p, n, alpha, random_state), alpha, n, X, X_calibration)
-        )
+        if y is None and classes is None and np.shape(p)[1:] in ((), (1,)):
+            fields = p_value_fields(p, n, alpha, random_state)
+        else:
+            fields = class_p_value_fields(p, y, classes, n, alpha, random_state)
+        return cls(**completed(fields, alpha, n, X, X_calibration))
 
     @classmethod
     def from_intervals(

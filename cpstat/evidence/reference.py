@@ -1,6 +1,7 @@
 """A coarse picture of the calibration rows, against which test rows can be compared."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from cpstat.evidence.binning import Binned, Bins, as_frame
 
 MOST_ROWS = 4_000
 FEWEST_ROWS = 40
+_FEWEST_IN_LEVEL = 5
 OUTCOME = "the outcome"
 
 
@@ -37,10 +39,10 @@ class Reference:
         if len(frame) < FEWEST_ROWS:
             return None
         cut = len(frame) // 4
-        pairs = [(Bins.of(key, column[:cut]), column[cut:]) for key, column in _columns(frame)]
+        pairs = [(_bins(key, column[:cut]), column[cut:]) for key, column in _columns(frame)]
         if y is not None:
             outcome = pd.Series(y)
-            choose = Bins.by_level if classify else Bins.of
+            choose = partial(Bins.by_level, min_cell_size=1) if classify else _bins
             pairs.append((choose(OUTCOME, outcome[:cut]), outcome[cut:]))
         return cls(Binned.of(pairs, len(frame) - cut), y is not None)
 
@@ -50,6 +52,12 @@ class Reference:
         values += [pd.Series(y)] if self.has_outcome and y is not None else []
         test = Binned.of(list(zip(self.binned.columns, values, strict=False)), len(values[0]))
         return Binned(test.columns, np.vstack([self.binned.codes[:, : len(values)], test.codes]))
+
+
+def _bins(key: Any, values: pd.Series) -> Bins:
+    """A level is named only if enough of all the rows have it, which the scan sees to."""
+    bins = Bins.of(key, values)
+    return bins if bins.edges is not None else Bins.by_level(key, values, _FEWEST_IN_LEVEL)
 
 
 def _columns(frame: pd.DataFrame) -> list[tuple[Any, pd.Series]]:

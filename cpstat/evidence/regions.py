@@ -1,4 +1,4 @@
-"""Read intervals and sets that were made elsewhere."""
+"""Read intervals, sets and p-values by class that were made elsewhere."""
 
 from collections.abc import Collection
 from numbers import Number
@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from cpstat.arrays.inputs import Array, as_vector
-from cpstat.evidence.external import digest
+from cpstat.arrays.inputs import Array, RandomState, as_numbers, as_vector, require_probabilities
+from cpstat.arrays.ranks import exceeds
+from cpstat.evidence.external import digest, p_value_fields
 from cpstat.evidence.record import Remark
 from cpstat.evidence.rows import as_column, as_target, distinct_labels, label_codes, row_hashes
 from cpstat.results import Sets
+from cpstat.results.disclosure import Quoting
 
 
 def _bound(values: ArrayLike, name: str, m: int) -> Array:
@@ -65,9 +67,25 @@ def _is_matrix(sets: Any, y: Array) -> bool:
     )
 
 
+def _column_classes(matrix: Any, classes: Any, y: Array, what: str) -> tuple[Array, list[Remark]]:
+    """The label of each column of a matrix that has one per class."""
+    remarks, width = [], np.shape(matrix)[1]
+    if classes is None and isinstance(matrix, pd.DataFrame):
+        classes = matrix.columns
+    if classes is None:
+        classes = distinct_labels(y)
+        remarks.append(
+            Remark(f"The columns of the {what} were taken as the labels in sorted order.")
+        )
+    if len(classes) != width or len(set(classes)) != len(classes):
+        raise ValueError(
+            f"The {what} have {width} columns, for {len(set(classes))} distinct classes. "
+            "Pass classes, with the label of each column."
+        )
+    return np.asarray(pd.Series(classes)), remarks
+
+
 def _from_matrix(sets: Any, classes: Any, y: Array) -> tuple[Array, Array, list[Remark]]:
-    if classes is None and isinstance(sets, pd.DataFrame):
-        classes = sets.columns
     matrix = np.asarray(sets, dtype=object if isinstance(sets, pd.DataFrame) else None)
     if matrix.ndim == 3 and matrix.shape[2] == 1:
         matrix = matrix[:, :, 0]
@@ -76,16 +94,7 @@ def _from_matrix(sets: Any, classes: Any, y: Array) -> tuple[Array, Array, list[
             "A matrix of sets needs a row per test row and a column per class, holding only true "
             f"and false or 1 and 0; this one has the shape {matrix.shape}. Give one alpha."
         )
-    remarks = []
-    if classes is None:
-        classes = distinct_labels(y)
-        remarks.append(Remark("The columns of the sets were taken as the labels in sorted order."))
-    if len(classes) != matrix.shape[1] or len(set(classes)) != len(classes):
-        raise ValueError(
-            f"The sets have {matrix.shape[1]} columns, for {len(set(classes))} distinct classes. "
-            "Pass classes, with the label of each column."
-        )
-    return matrix.astype(bool), np.asarray(pd.Series(classes)), remarks
+    return matrix.astype(bool), *_column_classes(sets, classes, y, "sets")
 
 
 def _from_lists(sets: Any, classes: Any) -> tuple[Array, Array]:
@@ -120,8 +129,8 @@ def set_fields(y: ArrayLike, sets: Any, classes: Any, prediction: Any) -> dict[s
             f"No label in y ({pd.unique(labels)[:5].tolist()}) is one that the sets use "
             f"({known[:5].tolist()}). Spell them alike, or pass classes."
         )
-    if unknown := pd.unique(labels[codes < 0])[:5].tolist():
-        text = f"No set holds the labels {unknown}, so their rows count as not covered."
+    if unknown := labels[codes < 0].tolist():
+        text = Quoting("Rows whose label no set holds count as not covered: ", unknown, ".")
         remarks.append(Remark(text, "unseen labels", "Check that the labels are spelt alike."))
     covered = np.c_[mask, np.zeros(len(mask), dtype=bool)][np.arange(len(mask)), codes]
     sizes = mask.sum(axis=1)
@@ -138,4 +147,36 @@ def set_fields(y: ArrayLike, sets: Any, classes: Any, prediction: Any) -> dict[s
             "Method": "Sets from elsewhere",
             "Data hash": digest(row_hashes(labels), covered, sizes),
         },
+    }
+
+
+def class_p_value_fields(
+    p: Any, y: Any, classes: Any, n: float | None, alpha: float, random_state: RandomState
+) -> dict[str, Any]:
+    """From a column of p-values per class, of which each row's label picks one."""
+    matrix = as_numbers(p, "p")
+    if matrix.ndim != 2 or matrix.shape[1] < 2:
+        raise ValueError(
+            f"y and classes pick from a column of p-values per class, but p has the shape "
+            f"{matrix.shape}. For the p-values of the true outcomes, leave them out."
+        )
+    if y is None:
+        raise ValueError(
+            f"p has {matrix.shape[1]} columns. If they are one per class, give the true labels as "
+            "y, and the label of each column as classes."
+        )
+    require_probabilities(matrix, "p")
+    labels = as_column(y, "y", len(matrix), "p")
+    known, remarks = _column_classes(p, classes, labels, "p-values")
+    if ((codes := label_codes(labels, known)) < 0).any():
+        raise ValueError(
+            f"No column of p is for the labels {pd.unique(labels[codes < 0])[:5].tolist()}; its "
+            f"classes are {known[:10].tolist()}. Spell them alike, or pass classes."
+        )
+    fields = p_value_fields(matrix[np.arange(len(matrix)), codes], n, alpha, random_state)
+    return fields | {
+        "sizes": exceeds(matrix, alpha).sum(axis=1),
+        "task": "classification",
+        "y": labels,
+        "remarks": (*fields.get("remarks", ()), *remarks),
     }

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype, is_numeric_dtype
 from scipy import sparse
 
-from cpstat.arrays.inputs import Array
+from cpstat.arrays.inputs import Array, unmasked
 
 
 def as_features(X: Any) -> Any:
@@ -18,10 +19,31 @@ def as_features(X: Any) -> Any:
         # NumPy would turn the numbers of a mixed list into text.
         X = np.asarray(X, dtype=object) if array.dtype.kind == "U" else array
     elif not isinstance(X, pd.DataFrame | pd.Series):
-        X = X.to_pandas() if hasattr(X, "to_pandas") else np.asarray(X)
+        X = X.to_pandas() if hasattr(X, "to_pandas") else np.asarray(unmasked(X))
     if not X.shape or X.shape[0] == 0:
         raise ValueError(f"X must be a table with at least one row; its shape is {X.shape}.")
     return X
+
+
+def holds_dates(column: pd.Series) -> bool:
+    return column.dtype.kind == "M" or (
+        column.dtype.kind == "O" and infer_dtype(column) in ("date", "datetime", "period")
+    )
+
+
+def as_quantity(column: pd.Series) -> Array | None:
+    """Floats, with dates and durations in seconds, or None if the column holds categories.
+
+    A time with no zone counts as UTC.
+    """
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.dt.start_time
+    if holds_dates(column):
+        moments = pd.DatetimeIndex(pd.to_datetime(column, utc=True)).as_unit("us")
+        return np.where(moments.isna(), np.nan, moments.asi8 / 1e6)
+    if column.dtype.kind == "m":
+        column = column.dt.total_seconds()
+    return column.to_numpy(dtype=float, na_value=np.nan) if is_numeric_dtype(column) else None
 
 
 def take(X: Any, rows: Array | slice) -> Any:
@@ -82,9 +104,17 @@ def _column_hashes(column: pd.Series) -> Array:
     if column.dtype.kind in "biuf":
         numbers = column.to_numpy(dtype=float, na_value=np.nan)
         # Zero and NaN each have several bit patterns.
-        return pd.util.hash_array(np.where(np.isnan(numbers), np.nan, numbers + 0.0))
-    text = np.where(column.isna(), "", column.astype(str).to_numpy(dtype=object))
-    return pd.util.hash_array(text)
+        hashes = pd.util.hash_array(np.where(np.isnan(numbers), np.nan, numbers + 0.0))
+        if column.dtype.kind in "iu" and (long := abs(numbers) >= 2**53).any():
+            # As floats, long identifiers would be taken for copies of each other.
+            hashes[long] = pd.util.hash_array(column[long].astype(str).to_numpy(dtype=object))
+        return hashes
+    text = column.astype(str)
+    if column.dtype.kind in "mM":
+        # pandas writes every time as exactly as the finest in its batch needs.
+        text = text.str.replace(r"(\.\d*[1-9])0+\b", r"\1", regex=True)
+        text = text.str.replace(r"\.0+\b", "", regex=True).str.removesuffix(" 00:00:00")
+    return pd.util.hash_array(np.where(column.isna(), "", text.to_numpy(dtype=object)))
 
 
 def row_hashes(X: Any, y: Array | None = None) -> Array:

@@ -30,6 +30,7 @@ from cpstat.predictors.description import describe
 from cpstat.predictors.models import classifies, is_estimator
 from cpstat.predictors.splits import Units
 from cpstat.results import Guarantee, Intervals, Sets
+from cpstat.results.disclosure import Quoting
 from cpstat.results.guarantee import EXCHANGEABLE
 from cpstat.results.text import percent
 from cpstat.warning import warn
@@ -287,10 +288,11 @@ class ConformalPredictor(BaseEstimator):
     def _remarks_on_rows(self, test: Data, hashes: Array, outcome: Array) -> list[Remark]:
         remarks = self._seen.remarks(hashes, test.groups)
         if self._classify and (unseen := outcome < 0).any():
-            labels = ", ".join(map(repr, pd.unique(test.y[unseen])[:5].tolist()))
-            text = (
+            text: str = Quoting(
                 f"{unseen.sum():,} of {len(test):,} test rows have a label never seen in training "
-                f"({labels}). No set can hold it, so they count as not covered."
+                "(",
+                test.y[unseen].tolist(),
+                "). No set can hold it, so they count as not covered.",
             )
             advice = "Check that labels are spelt alike, or add rows with those labels to training."
             remarks.append(Remark(text, "unseen labels", advice))

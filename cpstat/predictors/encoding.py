@@ -4,9 +4,10 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_datetime64_any_dtype, is_numeric_dtype
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
+
+from cpstat.evidence.rows import as_quantity
 
 MOST_LEVELS = 30
 # Very long tables get fewer levels per column, so that the indicators fit in memory.
@@ -28,11 +29,12 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def fit(self, X: pd.DataFrame, y: Any = None) -> Self:
         self.feature_names_in_ = np.asarray(X.columns, dtype=object)
         self.n_features_in_ = X.shape[1]
-        text = [name for name in X if not _is_quantity(X[name])]
+        quantities = {name: as_quantity(X[name]) for name in X}
+        text = [name for name, values in quantities.items() if values is None]
         most = np.clip(_MOST_INDICATOR_CELLS // max(1, len(X) * len(text)), 2, MOST_LEVELS)
         self.levels_ = {name: _frequent_levels(X[name], int(most)) for name in text}
         self.scales_ = {
-            name: _Scale(_floats(X[name]), self.ranks) for name in X if name not in self.levels_
+            name: _Scale(v, self.ranks) for name, v in quantities.items() if v is not None
         }
         self.with_gaps_ = [name for name in X if X[name].isna().any()]
         return self
@@ -63,14 +65,9 @@ class _Scale:
         return np.interp(values, self.knots, np.arange(len(self.knots)))
 
 
-def _is_quantity(column: pd.Series) -> bool:
-    return is_numeric_dtype(column) or is_datetime64_any_dtype(column)
-
-
 def _floats(column: pd.Series) -> np.ndarray:
-    if is_datetime64_any_dtype(column):
-        column = (column.dt.as_unit("us") - np.datetime64(0, "us")) / np.timedelta64(1, "s")
-    return column.to_numpy(dtype=float, na_value=np.nan)
+    values = as_quantity(column)
+    return column.to_numpy(dtype=float, na_value=np.nan) if values is None else values
 
 
 def _frequent_levels(column: pd.Series, most: int) -> pd.Index:

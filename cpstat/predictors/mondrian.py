@@ -10,7 +10,7 @@ import pandas as pd
 
 from cpstat.arrays.inputs import Array, as_count, as_vector
 from cpstat.evidence.binning import Bins
-from cpstat.evidence.rows import as_column
+from cpstat.evidence.rows import as_column, holds_dates
 
 # A numeric column with more values than this is a quantity, and is binned.
 MOST_CODES = 20
@@ -108,12 +108,12 @@ class Partition:
         bins, values = [], self._values(X, spare_output)
         for key, series in values.items():
             if not self._is_quantity(series):
-                bins.append(Bins.by_level(key, series, most=len(series)))
+                bins.append(Bins.by_level(key, series, 1, most=len(series)))
             elif isinstance(self.edges, int):
                 chosen = series if self.by_prediction else series.iloc[spare]
                 bins.append(Bins.of(key, chosen, np.arange(1, self.edges) / self.edges))
             else:
-                bins.append(Bins(key, self.edges))
+                bins.append(Bins(key, self.edges, dates=holds_dates(series)))
         binned = replace(self, bins=tuple(bins))
         cells = (
             np.arange(len(bins[0]) - 1) if self.by_prediction else np.unique(binned._cells(values))

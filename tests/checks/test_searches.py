@@ -73,7 +73,8 @@ def test_strata_count_by_class_group_prediction_and_size():
     y = np.array(["a", "b"] * 10)
     sets = [["a"], ["a"], ["a", "b"], ["a", "b"]] * 5
     evidence = Evidence.from_sets(y, sets, alpha=0.1, prediction=["a"] * 20)
-    table = check_conditional_coverage(evidence, by={"half": np.arange(20) < 8}).details["strata"]
+    by = {"half": np.arange(20) < 8}
+    table = check_conditional_coverage(evidence, by=by, min_cell_size=1).details["strata"]
     assert [(r["by"], r["stratum"], r["rows"], r["coverage"]) for r in table] == [
         ("half", "False", 12, 0.75),
         ("half", "True", 8, 0.75),
@@ -90,12 +91,12 @@ def test_strata_count_by_class_group_prediction_and_size():
 )
 def test_binning_leaves_no_bin_empty(values, bins):
     values = pd.Series(values)
-    assert sorted(set(Bins.of("x", values).codes(values))) == list(range(bins))
+    assert sorted(set(Bins.of("x", values, min_cell_size=1).codes(values))) == list(range(bins))
 
 
 def test_binning_takes_cells_that_are_not_hashable():
-    values = pd.Series([{"a": 1}, {"a": 2}] * 5)
-    assert Bins.of("x", values).codes(values).tolist() == [0, 1] * 5
+    values = pd.Series([{"a": 1}, {"a": 2}] * 10)
+    assert Bins.of("x", values).codes(values).tolist() == [0, 1] * 10
 
 
 @pytest.mark.parametrize(("n", "tied"), [(100, False), (100, True), (2_000, False)])

@@ -132,7 +132,9 @@ def test_an_unseen_test_label_is_not_covered_and_is_reported(make, rng):
     evidence = make(Votes()).fit(X, y).evaluate(X_new, y_new)
     assert not evidence.covered[0]
     assert evidence.p_values[0] < 0.07
-    assert any("never seen in training (7)" in note for note in cpstat.audit(evidence).notes)
+    for least, shown in ((1, "7"), (10, "1 rare value, withheld")):
+        notes = cpstat.audit(evidence, min_cell_size=least).notes
+        assert any(f"never seen in training ({shown})" in note for note in notes)
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
