@@ -36,11 +36,14 @@ class LeftOutErrors:
     """The errors of n rows, each made by the one of K models that ``owners`` names.
 
     ``low`` and ``high`` are what the models predict for new rows, each (new rows, K). They are
-    one array for jackknife+, and the least and greatest prediction for minmax.
+    one array for jackknife+, and the least and greatest prediction for minmax. Errors within
+    ``slack`` of each other are tied, and the ends move out by it.
     """
 
-    def __init__(self, errors: Array, owners: Array) -> None:
-        self.errors, self.owners = errors, owners
+    slack = 0.0
+
+    def __init__(self, errors: Array, owners: Array, slack: float = 0.0) -> None:
+        self.errors, self.owners, self.slack = errors, owners, slack
         self._sizes = np.bincount(owners)
         self._ordered = errors[np.lexsort((errors, owners))]
         self._one_each = len(self._sizes) == len(errors)
@@ -76,16 +79,31 @@ class LeftOutErrors:
             rows = slice(None) if len(distinct) == 1 else ranks == own
             lower[rows] = self._lower_end(low[rows], own)
             upper[rows] = -self._lower_end(-high[rows], own)
-        return lower, upper
+        return lower - 2 * self.slack, upper + 2 * self.slack
+
+    def last_point(self, low: Array, high: Array) -> Array:
+        """The middle of each row's narrowest interval, where the two ends are about to cross."""
+        points = np.empty(len(low))
+        for row in range(len(low)):
+            lows = np.sort(low[row].repeat(self._sizes) - self._ordered)
+            highs = np.sort(high[row].repeat(self._sizes) + self._ordered)[::-1]
+            last = max(0, int((lows <= highs + 4 * self.slack).sum()) - 1)
+            points[row] = lows[last] / 2 + highs[last] / 2
+        return points
 
     def _upper_p_values(self, centres: Array, y: Array, u: Array) -> Array:
         excess = np.copysign(absolute_error(y[:, None], centres), y[:, None] - centres)
         if self._one_each:
-            above, tied = (self._ordered > excess).sum(1), (self._ordered == excess).sum(1)
+            above = (self._ordered > excess + self.slack).sum(1)
+            tied = (self._ordered >= excess - self.slack).sum(1) - above
         else:
-            counts = [rank_counts(*pair) for pair in zip(self._lists(), excess.T, strict=True)]
-            above, tied = np.sum(counts, axis=0)
+            above, tied = self._counts(excess + self.slack)
+            if self.slack:
+                tied = self._counts(excess - self.slack).sum(axis=0) - above
         return inductive_p_values(above, tied, len(self), u)
+
+    def _counts(self, excess: Array) -> Array:
+        return np.sum([rank_counts(*pair) for pair in zip(self._lists(), excess.T, strict=True)], 0)
 
     def p_values(self, low: Array, high: Array, y: Array, u: Array) -> Array:
         """The p-value whose level sets are ``bounds``: y must pass both ends."""

@@ -40,14 +40,19 @@ def fewest_calibration_rows(alpha: float) -> int:
     return math.ceil(1 / exact_alpha(alpha)) - 1
 
 
-def warn_too_few_rows(n: int, alpha: float, unit: str = "rows") -> None:
-    needed = fewest_calibration_rows(alpha)
-    digits = max(3, len(str(n)) + 1)
-    smallest_alpha = math.ceil(Fraction(10**digits, n + 1)) / 10**digits
+def working_alpha(least: float) -> float:
+    """The least alpha that gives finite bounds, rounded up so that it works as it is printed."""
+    scale = 10 ** max(3, 1 - math.floor(math.log10(least)))
+    return math.ceil(least * scale - 1e-13 * scale * least) / scale
+
+
+def warn_too_few_rows(n: int, alpha: float, unit: str = "rows", tails: int = 1) -> None:
+    """``tails`` share alpha equally."""
+    needed, enough = fewest_calibration_rows(alpha / tails), working_alpha(tails / (n + 1))
     warn(
         f"alpha={float(alpha):g} needs at least {needed:,} calibration {unit}; there are {n:,}, "
         "so bounds are infinite and sets hold every label. "
-        f"Add {unit} or use alpha >= {smallest_alpha}."
+        f"Add {unit}{f' or use alpha >= {enough}' if enough < 1 else ''}."
     )
 
 

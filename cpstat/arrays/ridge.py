@@ -47,6 +47,20 @@ class RidgeFit:
         """Whether residual / (1 - leverage) is the leave-one-out residual of every row."""
         return bool(self.leverage.max() < 1 - 1e-6)
 
+    @property
+    def noise(self) -> float:
+        """The relative rounding error of a leverage, which grows with the condition number."""
+        condition = self._scale.max() / self._scale.min() if len(self._scale) else 1.0
+        return float(np.clip(100 * np.finfo(float).eps * condition, 1e-12, 1e-6))
+
+    @property
+    def slack(self) -> float:
+        """How far rounding may move a residual. Scores this close are tied."""
+        spread = np.sqrt(
+            (self.residuals @ self.residuals + self._weights @ self._weights) / len(self.residuals)
+        )
+        return float(self.noise * spread + 16 * np.finfo(float).eps * abs(self._y_mean))
+
     def score_lines(self, X: Array, leave_one_out: bool) -> tuple[Array, Array]:
         """a and b, each (new rows, training rows), for the fit that includes one new row.
 
@@ -60,21 +74,31 @@ class RidgeFit:
         return self.residuals / room, influence / (growth * room)
 
 
-def accepted_range(a: Array, b: Array, needed: int) -> tuple[float, float]:
-    """The least and greatest t at which at least ``needed`` of |a - b t| >= |t| hold."""
+def line_counts(a: Array, b: Array, t: float, slack: float, noise: float) -> tuple[int, int]:
+    """How many of |a - b t| lie above |t|, and how many are tied with it but for rounding."""
+    gaps, reach = abs(a - b * t) - abs(t), slack + noise * abs(t)
+    return int((gaps > reach).sum()), int((abs(gaps) <= reach).sum())
+
+
+def accepted_range(
+    a: Array, b: Array, needed: int, slack: float = 0.0, noise: float = 0.0
+) -> tuple[float, float]:
+    """The least and greatest t at which ``line_counts`` sum to ``needed``, rounded outwards."""
+    a, b, slack = a / (1 - 2 * noise), b / (1 - 2 * noise), 2 * slack
     if not needed or abs(b).max() >= 1:
-        return -largest_accepted(a, -b, needed), largest_accepted(a, b, needed)
+        return -largest_accepted(a, -b, needed, slack), largest_accepted(a, b, needed, slack)
     # The usual case: each line holds between its two roots, so the ends are order statistics.
-    first, second = a / (b + 1), a / (b - 1)
-    lows, highs = np.minimum(first, second), np.maximum(first, second)
+    lows = np.minimum((a - slack) / (b + 1), (a + slack) / (b - 1))
+    highs = np.maximum((a + slack) / (b + 1), (a - slack) / (b - 1))
     return np.partition(lows, needed - 1)[needed - 1], np.partition(highs, -needed)[-needed]
 
 
-def largest_accepted(a: Array, b: Array, needed: int) -> float:
-    """The largest t >= 0 at which at least ``needed`` of |a - b t| >= t hold; all hold at 0."""
+def largest_accepted(a: Array, b: Array, needed: int, slack: float = 0.0) -> float:
+    """The largest t >= 0 at which ``needed`` of |a - b t| + slack >= t hold; all hold at 0."""
     # With a >= 0, a line holds up to a / (1 + b), and if b > 1 again from a / (b - 1).
-    a, b = abs(a), np.where(a == 0, -abs(b), np.sign(a) * b)
-    leaves, returns = np.sort(a[b > -1] / (1 + b[b > -1])), np.sort(a[b > 1] / (b[b > 1] - 1))
+    a, b = abs(a), np.where(abs(a) <= slack, -abs(b), np.sign(a) * b)
+    leaves = np.sort((a[b > -1] + slack) / (1 + b[b > -1]))
+    returns = np.sort((a[b > 1] - slack) / (b[b > 1] - 1))
     if len(a) - len(leaves) + len(returns) >= needed:
         return np.inf
     holding = len(a) - np.searchsorted(leaves, leaves) + np.searchsorted(returns, leaves, "right")

@@ -14,6 +14,7 @@ from cpstat.checks.arguments import require_inputs
 from cpstat.checks.categories import CategoryTest
 from cpstat.checks.components import has_components
 from cpstat.checks.conditional import ConditionalTest
+from cpstat.checks.copies import Copies, has_copies
 from cpstat.checks.coverage import CoverageTest
 from cpstat.checks.exchangeability import ExchangeabilityTest
 from cpstat.checks.irwin_hall import irwin_hall
@@ -87,6 +88,8 @@ def audit(
         replace(remark, text=disclosed(remark.text, min_cell_size))
         for remark in (*evidence.remarks, *map(Remark, given))
     ]
+    if has_copies(evidence) and all(check.cause != "duplicated rows" for check in searched):
+        remarks.append(Remark(Copies(evidence).words()))
     sizes = size_summary(evidence)
     others = sorted(
         [*explanations, *searched, *untested, *also], key=lambda c: VERDICTS.index(c.verdict)

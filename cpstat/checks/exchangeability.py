@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from cpstat.checks import remedies
+from cpstat.checks import copies, remedies
 from cpstat.checks.arguments import require_inputs
 from cpstat.checks.drift import FEWEST_ROWS, Drift, has_order
 from cpstat.checks.shift import Shift
@@ -26,7 +26,7 @@ def check_exchangeability(
 
     Drift is tested along the rows' order, or along ``time``: a column of X, or a number or date
     per test row. The statistic is log10 of the test martingale's peak. The p-value joins the
-    tests of drift and of the columns, by Bonferroni. ``min_cell_size`` is as in ``audit``.
+    tests of drift, columns and copies, by Bonferroni. ``min_cell_size`` is as in ``audit``.
     """
     require_inputs(evidence, significance, min_cell_size)
     test = ExchangeabilityTest(evidence, time, significance, min_cell_size)
@@ -47,7 +47,8 @@ class ExchangeabilityTest:
         comparable = evidence.reference is not None and evidence.X is not None
         self._shift = Shift(evidence, strictest / 2, min_cell_size) if comparable else None
         self._leaks = [remark for remark in evidence.remarks if remark.cause == "leak"]
-        self._parts = [part.pvalue for part in (self._drift, self._shift) if part]
+        self._copies = copies.Copies(evidence) if copies.has_copies(evidence) else None
+        self._parts = [part.pvalue for part in (self._drift, self._shift, self._copies) if part]
         self.applies = bool(self._parts or self._leaks)
         self.pvalue = min(1.0, len(self._parts) * min(self._parts)) if self._parts else 1.0
 
@@ -57,6 +58,8 @@ class ExchangeabilityTest:
         changed = drift is not None and alarmed and drift.within_test_rows
         columns = shift.columns(each) if shift and shift.pvalue <= each else []
         found = [("leak", leak.text, leak.advice) for leak in self._leaks]
+        if self._copies and self._copies.pvalue <= each and self._copies.falls_short:
+            found.append(("duplicated rows", self._copies.words(), copies.ADVICE))
         if drift and changed:
             found.append(("drift", drift.words(), self._drift_advice()))
         if shift and columns:
@@ -87,6 +90,7 @@ class ExchangeabilityTest:
                 "Shift: a scan over binned columns tells test rows from a sample of the rows "
                 "given to the predictor, with an exact permutation null. The kind of shift is a "
                 "guess. Leaks: test rows with an exact copy in training, beyond what chance gives. "
+                "Copies: Fisher's test of rows with a copy in training against the others. "
                 "Rows are counted from 1."
             ),
             details={
@@ -96,6 +100,7 @@ class ExchangeabilityTest:
                 "columns_compared": shift.n_columns if shift else 0,
                 "shifted_columns": columns,
                 "first_leaked_rows": [row for leak in self._leaks for row in leak.rows],
+                **(self._copies.details() if self._copies else {}),
                 "significance": level,
             },
             charts=(
@@ -114,7 +119,7 @@ class ExchangeabilityTest:
         columns = "The columns were not compared with the calibration rows."
         if self._shift:
             columns = "No column differs from the calibration rows."
-        return f"{order} {columns}"
+        return " ".join([order, columns, *([self._copies.words()] if self._copies else [])])
 
     def _drift_advice(self) -> str:
         advice = "Calibrate again on rows from after the change, and keep auditing as rows arrive."

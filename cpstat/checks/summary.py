@@ -26,7 +26,9 @@ SPOILED = (
 UNKNOWN_SIZE = (
     "Whether the predictor keeps its promise depends on its calibration size, which is unknown."
 )
+# By cause, or else by check.
 CAVEATS = {
+    "duplicated rows": "But rows with no copy in training are covered less often than asked.",
     "exchangeability": "But the test rows are not exchangeable, so the promise may not last.",
     "conditional_coverage": "But coverage is uneven: some rows are covered less often than others.",
 }
@@ -77,7 +79,7 @@ def summarise(
     if verdict != "violated" and any(remark.spoils for remark in remarks):
         verdict, headline = "inconclusive", SPOILED
     elif verdict == "consistent" and found:
-        headline += f" {CAVEATS[found[0].name]}"
+        headline += f" {CAVEATS.get(found[0].cause or '') or CAVEATS[found[0].name]}"
     rejected = [check.finding for check in tests[1:] if check.verdict in ACCUSATIONS]
     findings = [tests[0].finding, *(cause.text for cause in explained), *rejected]
     return {

@@ -18,15 +18,23 @@ class SeenRows:
     hashes: Array
     groups: Array | None
     with_copy: int
+    # Whether the copies are more than discrete columns would give.
+    suspect: bool = False
 
     @classmethod
-    def of(cls, hashes: Array, groups: Array | None) -> "SeenRows":
+    def of(cls, hashes: Array, groups: Array | None, suspect: bool = False) -> "SeenRows":
         groups = None if groups is None else pd.unique(groups)
-        return cls(hashes, groups, int(pd.Series(hashes).duplicated(keep=False).sum()))
+        return cls(hashes, groups, int(pd.Series(hashes).duplicated(keep=False).sum()), suspect)
 
     @property
     def copied_share(self) -> float:
         return self.with_copy / len(self.hashes)
+
+    def holds(self, test_hashes: Array) -> Array:
+        return pd.Series(test_hashes).isin(self.hashes).to_numpy()
+
+    def leaked(self, test_hashes: Array) -> bool:
+        return any(remark.spoils for remark in self._on_copies(test_hashes))
 
     def remarks(self, test_hashes: Array, test_groups: Array | None) -> list[Remark]:
         return self._on_groups(test_groups) or self._on_copies(test_hashes)
@@ -45,7 +53,7 @@ class SeenRows:
     def _on_copies(self, test_hashes: Array) -> list[Remark]:
         """A new row has a copy among the training rows about as often as a training row does."""
         n, m = len(self.hashes), len(test_hashes)
-        copies = np.flatnonzero(pd.Series(test_hashes).isin(self.hashes))
+        copies = np.flatnonzero(self.holds(test_hashes))
         known = len(copies)
         law = stats.hypergeom(n + m, known + self.with_copy, m)
         shares = (

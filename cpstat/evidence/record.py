@@ -46,8 +46,9 @@ class Evidence(ArrayResult):
     and is None if that is unknown.
     ``n_calibration`` is the number of calibration rows that the p-values share; it is infinite
     if they share none, and None if unknown. ``exact`` says whether the checks' null law is exact
-    for this predictor. Only weighted predictors have an ``effective_sample_size``. Advice shows
-    code in ``language``.
+    for this predictor. Only weighted predictors have an ``effective_sample_size``. ``has_copy``
+    marks the rows with an exact copy in training, if copies may be repeats. Advice shows code in
+    ``language``.
     """
 
     alpha: float
@@ -62,6 +63,7 @@ class Evidence(ArrayResult):
     X: Any = None
     y: Array | None = None
     prediction: Array | None = None
+    has_copy: Array | None = None
     components: Components | None = None
     stability: StabilityRecord | None = None
     categories: Categories | None = None

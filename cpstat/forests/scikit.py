@@ -134,8 +134,15 @@ class ScikitTrees:
     def _values_fit(self, output: Array, leaves: Array, y: Array) -> Array:
         if is_classifier(self._forest):
             return ((self._forest.classes_ == y[:, None]) & (output > 0)).any(axis=1)
-        low, high = np.full(leaves.max() + 1, np.inf), np.full(leaves.max() + 1, -np.inf)
-        np.minimum.at(low, leaves, y)
-        np.maximum.at(high, leaves, y)
-        slack = 1e-9 * abs(y).max()
-        return (low[leaves] - slack <= output[:, 0]) & (output[:, 0] <= high[leaves] + slack)
+        values = np.zeros(leaves.max() + 1)
+        values[leaves] = output[:, 0]
+        return leaves_hold(values, leaves, y)[leaves]
+
+
+def leaves_hold(values: Array, leaves: Array, y: Array) -> Array:
+    """Whether each node's value lies within the range of the y that landed in it."""
+    low, high = np.full(len(values), np.inf), np.full(len(values), -np.inf)
+    np.minimum.at(low, leaves, y)
+    np.maximum.at(high, leaves, y)
+    slack = 1e-9 * abs(y).max()
+    return (low - slack <= values) & (values <= high + slack)

@@ -25,15 +25,22 @@ from cpstat.arrays.inputs import Array
 from cpstat.forests.scikit import BAGGED, ScikitTrees, require_bags
 
 _BLOCK_CELLS = 2**22
+_CHECKED_ROWS = 200
 
 
-def unwrap(model: Any) -> tuple[list[tuple[str, Any]], Any]:
+def unwrap(model: Any) -> tuple[list[Any], Any]:
     """The steps that come before the forest, and the forest."""
     steps = []
     while isinstance(model, Pipeline):
-        steps += [step for step in model.steps[:-1] if step[1] not in (None, "passthrough")]
+        steps += [step for _, step in model.steps[:-1] if step not in (None, "passthrough")]
         model = model.steps[-1][1]
     return steps, model
+
+
+def transformed(steps: list[Any], X: Any) -> Any:
+    for step in steps:
+        X = step.transform(X)
+    return X
 
 
 def require_forest(model: Any, n: int) -> None:
@@ -54,7 +61,7 @@ class ForestView:
     def __init__(self, model: Any, n: int) -> None:
         require_forest(model, n)
         self.model = model
-        self._steps, forest = unwrap(model)
+        forest = unwrap(model)[1]
         self._source = ScikitTrees(forest, n) if isinstance(forest, BAGGED) else forest
         self.classes = np.asarray(forest.classes_) if is_classifier(forest) else None
         self.inbag = np.asarray(self._source.inbag_)
@@ -71,7 +78,7 @@ class ForestView:
 
     @property
     def preprocessed(self) -> bool:
-        return bool(self._steps)
+        return bool(unwrap(self.model)[0])
 
     @property
     def block_rows(self) -> int:
@@ -80,9 +87,7 @@ class ForestView:
         return max(64, _BLOCK_CELLS // (self.n_trees * width))
 
     def _transform(self, X: Any) -> Any:
-        for _, step in self._steps:
-            X = step.transform(X)
-        return X
+        return transformed(unwrap(self.model)[0], X)
 
     def trees(self, X: Any, wanted: Array | None = None) -> Array:
         """(rows, trees, numbers): one prediction, or a probability for each of ``classes``."""
@@ -109,6 +114,24 @@ class ForestView:
             trees = self.trees(_safe_indexing(X, rows), out[rows])
             means.append(out_of_bag_means(out[rows], trees))
         return np.concatenate(means)
+
+    def require_mean_of_trees(self, X: Any) -> None:
+        """Refuse a model whose own predictions, on some of these rows, are not this view's."""
+        X = _safe_indexing(X, slice(None, None, 1 + X.shape[0] // _CHECKED_ROWS))
+        mean, predicted = self.trees(X).mean(axis=1), np.ravel(self.model.predict(X))
+        if self.classes is None:
+            slack = 1e-6 * np.ptp(mean) + 1e-12 * abs(mean).max()
+            agrees = np.allclose(predicted, mean[:, 0], rtol=1e-6, atol=slack, equal_nan=True)
+        else:
+            likeliest = mean >= mean.max(axis=1, keepdims=True) - 1e-6
+            agrees = (likeliest & (self.classes == predicted[:, None])).any(axis=1).all()
+            agrees &= np.allclose(self.model.predict_proba(X), mean, rtol=0, atol=1e-6)
+        if not agrees:
+            raise ValueError(
+                f"This {type(unwrap(self.model)[1]).__name__} does not predict the mean or the "
+                "majority of its trees, so their errors are not its own. Use it in InductiveCP or "
+                "CrossCP, with a score that needs no trees."
+            )
 
     def grew_from(self, X: Any, y: Array) -> bool:
         """False if these are provably not the training rows in their order."""

@@ -1,10 +1,11 @@
 """Grow or adopt a forest, and find the trees that never saw each row or group."""
 
+from contextlib import suppress
 from copy import deepcopy
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
@@ -14,7 +15,8 @@ from sklearn.utils.validation import check_is_fitted
 from cpstat.arrays.bags import drawn_unevenly, out_of_bag_chance
 from cpstat.arrays.inputs import Array, stream
 from cpstat.evidence import Remark
-from cpstat.evidence.rows import as_features, distinct_labels, take
+from cpstat.evidence.reference import sample_positions
+from cpstat.evidence.rows import as_features, distinct_labels, row_hashes, take
 from cpstat.forests import scikit
 from cpstat.forests.view import ForestView, require_forest, unwrap
 from cpstat.predictors.data import Data, match_columns
@@ -23,15 +25,17 @@ from cpstat.predictors.models import (
     predictions,
     probabilities,
     require_finite,
-    seeded_clone,
+    thawed,
 )
+from cpstat.predictors.seeding import seeded_clone
 from cpstat.predictors.splits import Units
 from cpstat.warning import warn
 
 PREPROCESSED = (
-    "The steps before the forest were fitted on all rows, out-of-bag ones included. They must "
+    "The steps before the forest were fitted on all rows, out-of-bag ones included. They do "
     "not use y, and must depend little on any one row."
 )
+SAW_OUTCOME = "A step before the forest learns from every y, which flatters the out-of-bag errors."
 OWN_ROWS = "The rows given to calibrate are the forest's training rows, in the same order."
 UNEVEN = (
     "Some rows are drawn into the bags more often than others, so the out-of-bag errors may not "
@@ -39,10 +43,11 @@ UNEVEN = (
     "call fit, not calibrate."
 )
 LEAKY = (
-    "The steps before the forest transform the training rows differently now than in fitting, as "
-    "a target encoder does, so the out-of-bag errors may be too small, and nothing is guaranteed. "
+    "The steps before the forest transform the training rows differently now than in fitting, "
+    "so the out-of-bag errors may be too small, and nothing is guaranteed. "
     "Use CVPlus or CrossCP, which refit every step."
 )
+_PROBED_ROWS = 500
 
 
 class Bagged(BaseEstimator):
@@ -98,23 +103,60 @@ def draw_bags(
     return counts.T
 
 
+def reads_outcome(model: Any, data: Data) -> bool:
+    """Whether the steps before a forest fail without y, or give other columns."""
+    if not (steps := unwrap(model)[0]):
+        return False
+
+    def columns(rows: Data, y: Array | None) -> Array:
+        X = rows.X
+        for step in steps:
+            X = seeded_clone(thawed(step), 0).fit_transform(X, y)
+        return row_hashes(X)
+
+    def reads(rows: Data) -> bool:
+        with_y = columns(rows, rows.y)
+        try:
+            return not np.array_equal(columns(rows, None), with_y)
+        except Exception:  # Each step has its own way of missing y.
+            return True
+
+    with suppress(ValueError):
+        return reads(data[sample_positions(len(data), _PROBED_ROWS, "steps")])
+    # A step may need more rows than that.
+    return reads(data)
+
+
+def _with_last_step(model: Any, last: Any) -> Any:
+    if not isinstance(model, Pipeline):
+        return last
+    name, step = model.steps[-1]
+    return clone(model).set_params(**{name: _with_last_step(step, last)})
+
+
 def grow_forest(estimator: Any, data: Data, units: Units, seed: int) -> Any:
-    """A forest draws rows, so with groups its trees are grown one by one on bags of groups."""
+    """Trees are grown one by one if bags must hold whole groups, or steps that learn from y."""
     require_forest(estimator, len(data))
     seed = int(stream(seed, "models").integers(2**31 - 1))
     model = seeded_clone(estimator, seed)
-    steps, forest = unwrap(model)
-    if data.groups is not None and isinstance(forest, scikit.BAGGED):
-        share = scikit.bag_share(forest, len(data))
-        counts = draw_bags(units, forest.n_estimators, seed, share, forest.bootstrap)
-        trees = Bagged(scikit.single_tree(forest), counts, seed, forest.n_jobs)
-    elif data.groups is not None and hasattr(forest, "single_tree"):
-        tree, count, share, replace = forest.single_tree(len(data))
-        trees = Bagged(tree, draw_bags(units, count, seed, share, replace), seed)
+    forest, supervised = unwrap(model)[1], reads_outcome(estimator, data)
+    by_tree = supervised or data.groups is not None
+    if by_tree and isinstance(forest, scikit.BAGGED):
+        if type(forest) not in scikit.BAGGED:
+            # One tree cannot show how a subclass joins many.
+            ForestView(clone(model).fit(data.X, data.y), len(data)).require_mean_of_trees(data.X)
+        tree, count, jobs = scikit.single_tree(forest), forest.n_estimators, forest.n_jobs
+        share, replace = scikit.bag_share(forest, len(data)), forest.bootstrap
+    elif by_tree and hasattr(forest, "single_tree"):
+        (tree, count, share, replace), jobs = forest.single_tree(len(data)), None
+    elif supervised:
+        raise ValueError(f"{SAW_OUTCOME} Use CVPlus or CrossCP, which refit every step.")
     else:
         return model.fit(data.X, data.y)
-    named = [(f"step {index}", step) for index, (_, step) in enumerate(steps)]
-    return (Pipeline([*named, ("forest", trees)]) if steps else trees).fit(data.X, data.y)
+    counts = draw_bags(units, count, seed, share, replace)
+    if supervised:
+        return Bagged(_with_last_step(estimator, tree), counts, seed, jobs).fit(data.X, data.y)
+    return _with_last_step(model, Bagged(tree, counts, seed, jobs)).fit(data.X, data.y)
 
 
 def training_columns(estimator: Any, X: Any) -> Any:
@@ -140,7 +182,21 @@ class OutOfBag:
         self.view = view = ForestView(deepcopy(model) if adopted else model, len(data))
         self.conditions = [PREPROCESSED] * view.preprocessed + [OWN_ROWS] * adopted
         self.faults = []
-        if (adopted or view.preprocessed) and not view.grew_from(data.X, data.y):
+        if adopted and reads_outcome(model, data):
+            raise ValueError(
+                f"{SAW_OUTCOME} Call fit, which fits the steps again for each tree; or use "
+                "InductiveCP and calibrate, with rows that the model has not seen."
+            )
+        forest = unwrap(model)[1]
+        subclass = isinstance(forest, scikit.BAGGED) and type(forest) not in scikit.BAGGED
+        if adopted or type(forest) not in (*scikit.BAGGED, Bagged):
+            view.require_mean_of_trees(data.X)
+        if (adopted or subclass or view.preprocessed) and not view.grew_from(data.X, data.y):
+            if subclass and not adopted:
+                raise ValueError(
+                    f"This {type(forest).__name__} grows its trees on other rows than its bags "
+                    "record, so none is known to be out of bag. Use CVPlus or CrossCP."
+                )
             if adopted:
                 raise ValueError(
                     "These are not the rows that the forest was grown on, or not in that order, "

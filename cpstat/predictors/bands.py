@@ -13,7 +13,8 @@ from cpstat.predictors.bagging import OutOfBag
 from cpstat.predictors.choices import Quantiles, Residual
 from cpstat.predictors.data import Data
 from cpstat.predictors.measures import Rows, ValueMeasure
-from cpstat.predictors.models import predictions
+from cpstat.predictors.models import is_fitted, predictions
+from cpstat.predictors.quantile_models import fit_quantiles
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class BandError(ValueMeasure):
     @property
     def needs_spare_rows(self) -> bool:  # type: ignore[override]
         if isinstance(choice := self.choice, Quantiles) and choice.lower is not None:
-            return not all(map(side_models.is_fitted, (choice.lower, choice.upper)))
+            return not all(map(is_fitted, (choice.lower, choice.upper)))
         return self.learns
 
     def fitted(self, model: Any, rows: Rows, seed: int) -> "BandError":
@@ -48,12 +49,12 @@ class BandError(ValueMeasure):
         if isinstance(choice, Quantiles):
             return replace(
                 self,
-                ends=tuple(side_models.fit_quantiles(choice, model, data, seed, not rows.seen)),
+                ends=tuple(fit_quantiles(choice, model, data, seed, not rows.seen)),
             )
         if choice.difficulty is None:
             return self
         if isinstance(choice.difficulty, str) and choice.difficulty == "trees":
-            spread = side_models.TreeSpread.of(model)
+            spread = side_models.TreeSpread.of(model, data.X)
             sample = data[sample_positions(len(data), 1_000, "spread")]
             return self._with(spread, spread.moments(sample.X)[1])
         if rows.seen:

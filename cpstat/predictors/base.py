@@ -11,6 +11,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from cpstat.arrays.inputs import Array, RandomState, as_seed, stream
+from cpstat.arrays.missing_codes import missing_codes
 from cpstat.arrays.p_values import smoothing_draws
 from cpstat.arrays.ranks import conformal_rank, exact_alpha, exceeds, warn_too_few_rows
 from cpstat.evidence import Evidence, Remark
@@ -25,15 +26,15 @@ from cpstat.evidence.rows import (
     row_hashes,
     take,
 )
+from cpstat.predictors.copies import RowScores, flattery_of, held_out_scores, suspect_copies
 from cpstat.predictors.data import Data, match_columns
 from cpstat.predictors.description import describe
-from cpstat.predictors.models import classifies, is_estimator
+from cpstat.predictors.models import classifies, is_estimator, require_refittable
 from cpstat.predictors.splits import Units
 from cpstat.results import Guarantee, Intervals, Sets
 from cpstat.results.disclosure import Quoting
 from cpstat.results.guarantee import EXCHANGEABLE
-from cpstat.results.text import percent
-from cpstat.warning import warn
+from cpstat.warning import CopiesWarning, MissingCodeWarning, warn
 
 # Works on one block of rows: takes their positions and outputs, and returns arrays by name.
 BlockJob = Callable[[slice, Any], dict[str, Array]]
@@ -82,7 +83,10 @@ class ConformalPredictor(BaseEstimator):
                 return {"p": self._p_values(outputs, None, u[rows])}
             return {"p": self._p_values(outputs, outcome[rows], u[rows])[:, 0]}
 
-        return self._by_block(X, job)["p"]
+        p = self._by_block(X, job)["p"]
+        if outcome is not None and self._limits:
+            p[(outcome < self._limits[0]) | (outcome > self._limits[1])] = 0
+        return p
 
     def predict_set(
         self, X: Any, alpha: float = 0.1, *, smooth: bool = False, random_state: RandomState = None
@@ -148,11 +152,17 @@ class ConformalPredictor(BaseEstimator):
             covered=seen["covered"],
             sizes=seen["sizes"],
             prediction=seen["prediction"],
+            has_copy=self._seen.holds(hashes) if self._seen.suspect else None,
         )
         additions = self._additions(seen, test, alpha, u if smooth else np.ones_like(u))
         return replace(evidence, **additions)
 
     # What a method defines
+
+    @property
+    def _limits(self) -> tuple[float, float] | None:
+        """The least and greatest possible y, if the user gave them."""
+        return None
 
     def _fit(self, data: Data) -> None:
         """Fit the models, and set ``n_calibration_``."""
@@ -175,10 +185,18 @@ class ConformalPredictor(BaseEstimator):
     def _guarantee(self, alpha: float, smooth: bool) -> Guarantee:
         raise NotImplementedError
 
-    def _warn_if_trivial(self, alpha: float) -> None:
+    def _last_point(self, outputs: Any, rows: Array, u: Array) -> Array:
+        """For these rows, a value that lies in the interval at every alpha that has one."""
+        return self._point(outputs)[rows]
+
+    def _row_scores(self, data: Data) -> RowScores:
+        """The scores of the rows that were just fitted."""
+        return held_out_scores(self.estimator, data, self.seed_)
+
+    def _warn_if_trivial(self, alpha: float, tails: int = 1) -> None:
         n = round(self.n_calibration_)
-        if conformal_rank(n, alpha) > n:
-            warn_too_few_rows(n, alpha, "rows" if self._seen.groups is None else "groups")
+        if conformal_rank(n, alpha / tails) > n:
+            warn_too_few_rows(n, alpha, "rows" if self._seen.groups is None else "groups", tails)
 
     def _remarks(self, seen: dict[str, Array], alpha: float) -> list[Remark]:
         """What the reader of an audit must know about this method."""
@@ -192,20 +210,37 @@ class ConformalPredictor(BaseEstimator):
 
     # The shared machinery
 
-    def _accept(self, X: Any, y: Any, groups: Any, learn: Callable[[Data], None]) -> Self:
-        self._learn(Data.of(X, y, groups, classifies(self.estimator)), learn)
-        if groups is None and self._seen.copied_share > 0.5:
-            warn(
-                f"{percent(self._seen.copied_share)} of the rows have an exact copy. If the copies "
-                "are repeats of one observation, coverage of new rows will fall short: remove "
-                "them, or pass groups. If they are separate observations, all is well."
-            )
+    def _accept(
+        self, X: Any, y: Any, groups: Any, learn: Callable[[Data], None], adopted: bool = False
+    ) -> Self:
+        data = Data.of(X, y, groups, classifies(self.estimator))
+        if not adopted:
+            for estimator in self._fitted_here():
+                require_refittable(estimator)
+        copied = self._learn(data, learn)
+        if copied is not None and (finding := flattery_of(copied, lambda: self._row_scores(data))):
+            warn(finding + CopiesWarning.ADVICE, CopiesWarning)
+        if not self._classify and (codes := missing_codes(data.y)):
+            counts = ", ".join(f"{code:g} in {rows:,} rows" for code, rows in codes.items())
+            text = f"y is {counts}, far from its other values. If that means missing, remove them."
+            warn(text, MissingCodeWarning)
         return self
+
+    def _fitted_here(self) -> list[Any]:
+        """The estimator, and those in the nonconformity measure."""
+        if isinstance(self.estimator, ConformalPredictor):
+            return self.estimator._fitted_here()
+        score = getattr(self, "nonconformity", None)
+        parts = (getattr(score, name, None) for name in ("difficulty", "lower", "upper"))
+        return [self.estimator, *filter(is_estimator, parts)]
 
     def _learn(
         self, data: Data, learn: Callable[[Data], None], classes: Array | None = None
-    ) -> None:
-        """Fit on checked rows. ``classes`` serves a caller that has labels beyond these rows."""
+    ) -> Array | None:
+        """Fit on checked rows, and say which have a suspect copy.
+
+        ``classes`` serves a caller that has labels beyond these rows.
+        """
         # A fit that fails must not leave a mixture of two models that still answers.
         for name in [name for name in vars(self) if name.endswith("_") or name == "_seen"]:
             delattr(self, name)
@@ -221,7 +256,9 @@ class ConformalPredictor(BaseEstimator):
         rng = stream(self.seed_, "reference")
         sample = data[rng.permutation(Units(data, rng).delegates)[:MOST_ROWS]]
         self._reference = Reference.of(sample.X, sample.y, self._classify)
-        self._seen = SeenRows.of(row_hashes(data.X, data.y), data.groups)
+        copied = suspect_copies(data, hashes := row_hashes(data.X, data.y))
+        self._seen = SeenRows.of(hashes, data.groups, copied is not None)
+        return copied
 
     def _seed_source(self) -> RandomState:
         return self.random_state
@@ -267,8 +304,9 @@ class ConformalPredictor(BaseEstimator):
 
     def _interval(self, outputs: Any, alpha: float, u: Array) -> dict[str, Array]:
         prediction, (lower, upper) = self._point(outputs), self._bounds(outputs, alpha, u)
-        empty = ~(lower <= upper)
-        lower, upper = np.where(empty, prediction, lower), np.where(empty, prediction, upper)
+        if len(empty := np.flatnonzero(~(lower <= upper))):
+            # Any other point could lie outside the interval of a smaller alpha.
+            lower[empty] = upper[empty] = self._last_point(outputs, empty, u)
         return {"prediction": prediction, "lower": lower, "upper": upper}
 
     def _observe(

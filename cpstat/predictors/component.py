@@ -7,16 +7,18 @@ import numpy as np
 
 from cpstat.arrays.calibration import Calibration
 from cpstat.arrays.inputs import Array
+from cpstat.arrays.ties import Anchors
 from cpstat.evidence.reference import sample_positions
 from cpstat.evidence.rows import take
 from cpstat.predictors.data import Data
-from cpstat.predictors.measures import Measure, Rows
-from cpstat.predictors.models import fit_model
+from cpstat.predictors.measures import Measure, Rows, ValueMeasure
+from cpstat.predictors.models import fit_model, labels_predicted, picks_likeliest
 from cpstat.predictors.mondrian import Partition
 from cpstat.predictors.splits import Split
 
 # Enough predictions to place the edges of a few bins.
 _ROWS_FOR_EDGES = 5_000
+_ROWS_FOR_LABELS = 500
 
 
 @dataclass(frozen=True, repr=False)
@@ -29,6 +31,19 @@ class Component:
     rows: Array
     categories: Array | None
     calibrations: dict[str, Calibration]
+    # Each calibration row's greatest score over the tails.
+    scores: Array | None = None
+    anchors: Anchors | None = None
+    # The classes, if the model has its own rule for choosing among them.
+    chooses_among: Array | None = None
+
+    def outputs(self, X: Any) -> tuple[Array, Array | None]:
+        """What is scored; and the model's own prediction, unless it is the likeliest label."""
+        output = self.measure.output(self.model, X)
+        point = output[:, 0] if isinstance(self.measure, ValueMeasure) else None
+        if self.chooses_among is not None:
+            point = labels_predicted(self.model, X, self.chooses_among)
+        return self.anchors.snapped(output) if self.anchors else output, point
 
     @property
     def calibration(self) -> Calibration:
@@ -63,27 +78,61 @@ class Recipe:
         if partition and not partition.bins:
             partition = partition.fitted(self.data.X, split.train, spare_output)
         output = measure.output(model, take(self.data.X, split.calibration))
-        return self.from_output(model, measure, partition, split.calibration, output)
+        return self.from_output(
+            model,
+            measure,
+            partition,
+            split.calibration,
+            output,
+            self._own_choice(model, split, output),
+        )
+
+    def _own_choice(self, model: Any, split: Split, output: Array) -> Array | None:
+        if (classes := getattr(self.measure, "classes", None)) is None:
+            return None
+        sample = slice(None, None, 1 + len(output) // _ROWS_FOR_LABELS)
+        X, chances = take(self.data.X, split.calibration[sample]), output[sample, : len(classes)]
+        return None if picks_likeliest(model, X, chances, classes) else classes
 
     def from_output(
-        self, model: Any, measure: Measure, partition: Partition | None, rows: Array, output: Array
+        self,
+        model: Any,
+        measure: Measure,
+        partition: Partition | None,
+        rows: Array,
+        output: Array,
+        chooses_among: Array | None = None,
     ) -> Component:
         outcome, categories, count = self.outcome[rows], None, 1
+        if anchors := Anchors.of(output, probabilities=not isinstance(measure, ValueMeasure)):
+            output = anchors.snapped(output)
         if partition:
-            codes = partition.codes(take(self.data.X, rows), output)
+            X, labels = take(self.data.X, rows), None
+            if chooses_among is not None and partition.by_prediction:
+                labels = labels_predicted(model, X, chooses_among)
+            codes = partition.codes(X, output, labels)
             categories, count = outcome if codes is None else codes, len(partition.names)
         weights = None if self.weights is None else self.weights[rows]
         if weights is not None and not np.any(weights):
             raise ValueError(
                 "Every calibration row has the weight 0, so none is like the new rows."
             )
+        scores = {tail: measure.calibration_scores(output, outcome, tail) for tail in measure.tails}
         calibrations = {
-            tail: Calibration.of(
-                measure.calibration_scores(output, outcome, tail), categories, count, weights
-            )
-            for tail in measure.tails
+            tail: Calibration.of(own, categories, count, weights) for tail, own in scores.items()
         }
-        return Component(model, measure, partition, rows, categories, calibrations)
+        greatest = np.max(list(scores.values()), axis=0)
+        return Component(
+            model,
+            measure,
+            partition,
+            rows,
+            categories,
+            calibrations,
+            greatest,
+            anchors,
+            chooses_among,
+        )
 
 
 @dataclass(frozen=True)
@@ -93,6 +142,8 @@ class Outputs:
     values: Array
     categories: Array | None
     weights: Array | None
+    # Each component's own point prediction, where ``Component.outputs`` gives one.
+    points: tuple[Array | None, ...] = ()
 
     def __len__(self) -> int:
         return len(self.values)

@@ -8,9 +8,11 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from cpstat.arrays.inputs import Array, RandomState, as_vector
+from cpstat.arrays.ranks import exceeds, working_alpha
 from cpstat.evidence import Evidence
 from cpstat.predictors.component import Outputs
 from cpstat.predictors.scored import ScoredPredictor
+from cpstat.warning import warn
 
 
 class DistributionPredictor(ScoredPredictor):
@@ -26,7 +28,9 @@ class DistributionPredictor(ScoredPredictor):
         if not smooth:
             return 1 - self.predict_exceedance(X, y)
         lower, X = self._one_tail("lower"), self._new_rows(X)
-        return lower.p_values(X, _per_row(y, "y", X), smooth=True, random_state=random_state)
+        values = _per_row(y, "y", X)
+        p = lower.p_values(X, values, smooth=True, random_state=random_state)
+        return np.where(values > (self._limits or (-np.inf, np.inf))[1], 1.0, p)
 
     def predict_exceedance(self, X: Any, threshold: ArrayLike) -> Array:
         """The chance that each row's outcome is above ``threshold``: one number, or one per row."""
@@ -51,7 +55,15 @@ class DistributionPredictor(ScoredPredictor):
                 f"levels must lie between 0 and 1, such as 0.95; got {shares.tolist()}."
             )
         asked = [("lower", q) if q < 0.5 else ("upper", 1 - q) for q in shares.tolist()]
-        tails["upper"]._warn_if_trivial(min(alpha for _, alpha in asked))
+        least, farthest = self._least_p_values().max(), min(alpha for _, alpha in asked)
+        if exceeds(least, farthest):
+            level = working_alpha(least)
+            reach = f" or use levels from {level} to {1 - level:g}" if level <= 0.5 else ""
+            where = " in some category" * bool(self._partition)
+            warn(
+                f"The calibration rows{where} are too few for these levels, so some quantiles are "
+                f"infinite. Add rows{reach}."
+            )
 
         def job(rows: slice, outputs: Outputs) -> dict[str, Array]:
             u = np.ones((len(outputs), self._draws_per_row))

@@ -14,20 +14,23 @@ from cpstat.arrays.p_values import (
     pooled_p_values,
     reranked_p_values,
 )
-from cpstat.arrays.ranks import exact_alpha, exceeds
+from cpstat.arrays.ranks import exact_alpha, exceeds, working_alpha
 from cpstat.evidence import Components, Remark
 from cpstat.evidence.rows import take
 from cpstat.predictors.component import Outputs
 from cpstat.predictors.data import Data
 from cpstat.predictors.distributions import DistributionPredictor
 from cpstat.predictors.regions import mean_set_size, mean_width
-from cpstat.predictors.splits import Split, Units
+from cpstat.predictors.splits import READS_DATA, Split, Units, reads_data
 from cpstat.results import Guarantee
-from cpstat.results.guarantee import HULL
+from cpstat.results.guarantee import HULL, Kind
 from cpstat.warning import warn
 
 POOLED = "pooled"
-FIXED_EDGES = "The bins count as fixed, though their edges are quantiles of these rows' X."
+FIXED_EDGES = (
+    "The bins count as fixed, though their edges are quantiles of these rows' X. For an exact "
+    "bound, give the edges as mondrian_bins."
+)
 # Enough test rows to price the miscalibration, without doubling the cost of evaluate.
 _PRICED_ROWS = 2_000
 
@@ -41,6 +44,7 @@ class EnsemblePredictor(DistributionPredictor):
     ties: str
     splitter: Any
     n_jobs: int | None
+    _splits_read_data = False
 
     def _splits(self, units: Units) -> list[Split]:
         raise NotImplementedError
@@ -65,7 +69,10 @@ class EnsemblePredictor(DistributionPredictor):
             partition and not partition.by_prediction and partition.chooses_edges(data.X)
         )
         own = self.splitter is not None
-        splits = units.from_splitter(self.splitter, data) if own else self._splits(units)
+        splits = (
+            units.from_splitter(self.splitter, data, self.seed_) if own else self._splits(units)
+        )
+        self._splits_read_data = own and reads_data(self.splitter, splits, data, self.seed_)
         self._order, self._ties = ruger_order(order, len(splits)), self.ties
         self._draws_per_row = 2 + (len(splits) if self.ties == "independent" else 0)
         # In a random order any p-values are exchangeable, as some rules require.
@@ -105,6 +112,8 @@ class EnsemblePredictor(DistributionPredictor):
         return apply_rule(p, self._merge, self._order, u[:, 1:2])
 
     def _guarantee(self, alpha: float, smooth: bool) -> Guarantee:
+        if self._splits_read_data:
+            return Guarantee(0.0, "none", (READS_DATA,))
         K = len(self.components_)
         conditions = ["The splits do not depend on the values of X or y."]
         conditions += [HULL] * (not self._classify) + [FIXED_EDGES] * self._chose_edges
@@ -117,24 +126,20 @@ class EnsemblePredictor(DistributionPredictor):
         else:
             reason = f"The rule {self._merge!r} assumes independent p-values, which these are not."
             return Guarantee(0.0, "none", (reason,))
-        return self._promise(coverage, *conditions)
-
-    def _least_p_values(self) -> Array:
-        """For each category, the p-value of a score above all others."""
-        count = len(self.components_[0].calibration.rankings) - 1
-        # Components that bin their own predictions may not all have the same number of bins.
-        n = np.array([np.resize(c.calibration.sizes[:-1], count) for c in self.components_]).T[None]
-        return self._combine(0 * n, 0 * n, n, np.ones((1, self._draws_per_row)))[0]
+        kind: Kind = "approximate" if self._chose_edges else "finite-sample"
+        return self._promise(coverage, *conditions, kind=kind)
 
     def _trivial_categories(self, alpha: float) -> Array:
         return exceeds(self._least_p_values(), alpha)
 
     def _warn_if_all_trivial(self, alpha: float) -> None:
-        if exceeds(least := self._least_p_values(), alpha).all():
+        least = len(self._tails) * self._least_p_values()
+        if exceeds(least, alpha).all():
+            enough = working_alpha(least.item())
             warn(
-                f"alpha={alpha:g} is below {least.item():.3g}, the least p-value that these "
-                "calibration sets can give, so bounds are infinite and sets hold every label. "
-                "Add rows or use a larger alpha."
+                f"alpha={alpha:g} is below the least p-value that these calibration sets can give, "
+                "so bounds are infinite and sets hold every label. "
+                f"Add rows{f' or use alpha >= {enough}' if enough < 1 else ''}."
             )
 
     def _observe(

@@ -71,7 +71,7 @@ class ForestOOB(StablePredictor, SinglePredictor):
     def calibrate(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Use a forest that is already fitted. X and y are its training rows, in their order."""
         X = training_columns(self.estimator, X)
-        return self._accept(X, y, groups, lambda data: self._fit(data, adopted=True))
+        return self._accept(X, y, groups, lambda data: self._fit(data, adopted=True), adopted=True)
 
     def _fit(self, data: Data, adopted: bool = False) -> None:
         require_choice(self.rule, "rule", LIMITS)
@@ -125,7 +125,7 @@ class ForestOOB(StablePredictor, SinglePredictor):
         own = SinglePredictor._additions(self, seen, test, alpha, u)
         return super()._additions(seen, test, alpha, u) | own
 
-    def _warn_if_trivial(self, alpha: float) -> None:
+    def _warn_if_trivial(self, alpha: float, tails: int = 1) -> None:
         if self._rule == "conformal":
             super()._warn_if_trivial(alpha)
 

@@ -10,10 +10,13 @@ from sklearn.utils.validation import check_is_fitted
 from cpstat.arrays.inputs import Array, RandomState, stream
 from cpstat.arrays.ranks import exact_alpha
 from cpstat.evidence.rows import as_features, distinct_labels, label_codes
+from cpstat.predictors.choices import Quantiles
 from cpstat.predictors.data import Data, match_columns
+from cpstat.predictors.models import is_fitted, thawed
 from cpstat.predictors.nonconformity import Nonconformity
 from cpstat.predictors.single import SinglePredictor
 from cpstat.predictors.splits import Units
+from cpstat.predictors.training_rows import require_unseen
 from cpstat.results import Guarantee
 from cpstat.results.guarantee import UNSEEN_BY_MODEL
 
@@ -92,7 +95,7 @@ class InductiveCP(SinglePredictor):
                 "or call fit, which splits the rows for you."
             ) from error
         X = match_columns(as_features(X), getattr(self.estimator, "feature_names_in_", None), None)
-        return self._accept(X, y, groups, self._calibrate)
+        return self._accept(X, y, groups, self._calibrate, adopted=True)
 
     def predict(self, X: Any) -> Array:
         """The estimator's own prediction."""
@@ -112,15 +115,22 @@ class InductiveCP(SinglePredictor):
 
     def _calibrate(self, data: Data) -> None:
         # A copy, so that refitting the user's estimator later cannot outdate the scores.
-        model = deepcopy(self.estimator)
+        model = deepcopy(thawed(self.estimator))
         if self._classify:
             self.classes_ = _all_classes(np.asarray(model.classes_), self.classes_)
+        for fitted in (model, *filter(is_fitted, self._quantile_models())):
+            require_unseen(fitted, data)
         recipe, units = self._recipe(data), Units(data, stream(self.seed_, "splits"))
         split = units.split(np.zeros(len(units), dtype=int))
         bins = recipe.partition and recipe.partition.chooses_edges(data.X)
         if bins or recipe.measure.needs_spare_rows:
             split = units.holdout(1 - SPARE_SHARE, "The share of rows that calibrate")
         self._keep_components([recipe.calibrate(model, split, self.seed_, seen=False)], recipe)
+
+    def _quantile_models(self) -> list[Any]:
+        score = self.nonconformity
+        own = isinstance(score, Quantiles) and score.lower is not None
+        return [score.lower, score.upper] if own else []  # type: ignore[union-attr]
 
     def _guarantee(self, alpha: float, smooth: bool) -> Guarantee:
         return self._promise(float(1 - exact_alpha(alpha)), UNSEEN_BY_MODEL)

@@ -16,7 +16,7 @@ from cpstat.predictors.data import Data
 from cpstat.predictors.left_out import BagsLeftOut, Refits, full_fit, leave_one_out
 from cpstat.predictors.models import predictions
 from cpstat.predictors.plus import Outputs, PlusPredictor
-from cpstat.predictors.splits import Units
+from cpstat.predictors.splits import READS_DATA, Units, reads_data
 from cpstat.results import Guarantee
 
 UNTUNED = "Any tuning happens inside the estimator, or used other rows."
@@ -130,6 +130,8 @@ class CVPlus(PlusPredictor):
         the built-in folds. Each row must be held out once, and train in every other fold.
     """
 
+    _splits_read_data = False
+
     def __init__(
         self,
         estimator: Any,
@@ -150,7 +152,7 @@ class CVPlus(PlusPredictor):
         if self.splitter is None:
             splits = units.folds(as_count(self.n_folds, "n_folds", minimum=2), "n_folds")
         else:
-            splits = units.from_splitter(self.splitter, data)
+            splits = units.from_splitter(self.splitter, data, self.seed_)
             held_out = np.sort(np.concatenate([split.calibration for split in splits]))
             whole = all(
                 len(np.unique(units.of_row[train])) + len(rows) == len(units) and len(rows)
@@ -161,10 +163,14 @@ class CVPlus(PlusPredictor):
                     "CV+ needs folds that hold out every row once and train on all the others. "
                     "Use a splitter such as KFold, or CrossCP for other splits."
                 )
+        own = self.splitter is not None
+        self._splits_read_data = own and reads_data(self.splitter, splits, data, self.seed_)
         model = full_fit(self.estimator, data, units, self.seed_)
         self._keep(Refits(self.estimator, model, data, splits, self.seed_, self.n_jobs), data)
 
     def _own_guarantee(self, alpha: float) -> Guarantee:
+        if self._splits_read_data:
+            return Guarantee(0.0, "none", (READS_DATA,))
         coverage = cv_plus_coverage(np.bincount(self._left_out.owners), alpha)
         return self._proved(coverage, UNTUNED, "The folds do not depend on the values of X or y.")
 
@@ -206,7 +212,7 @@ class JackknifePlusAB(PlusPredictor):
     def calibrate(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Use a fitted forest's own bags. X and y are its training rows, in their order."""
         X = training_columns(self.estimator, X)
-        return self._accept(X, y, groups, lambda data: self._fit(data, adopted=True))
+        return self._accept(X, y, groups, lambda data: self._fit(data, adopted=True), adopted=True)
 
     def _fit(self, data: Data, adopted: bool = False) -> None:
         require_choice(self.bags, "bags", ["binomial", "fixed", "forest"])

@@ -11,12 +11,15 @@ from cpstat.arrays.inputs import Array, stream
 from cpstat.arrays.instability import BLOCK_CELLS
 from cpstat.arrays.intervals import absolute_error
 from cpstat.arrays.ridge import RidgeFit
+from cpstat.arrays.ties import rounding_reach
 from cpstat.evidence.rows import take
 from cpstat.predictors.bagging import OutOfBag
 from cpstat.predictors.data import Data
 from cpstat.predictors.linear import dense, ridge_fit
 from cpstat.predictors.models import fit_model, predictions, require_finite
 from cpstat.predictors.splits import Split, Units
+
+_ROWS_FOR_SLACK = 100
 
 
 def _refit(estimator: Any, data: Data, split: Split, seed: int) -> tuple[Any, Array, Array]:
@@ -46,6 +49,12 @@ class LeftOut:
     def centres(self, compact: Array) -> Array:
         """What the left-out models predict, (rows, K)."""
         return compact
+
+    def slack(self, data: Data) -> float:
+        """How far rounding may move an error, if a new row's can be tied with these."""
+        if len(np.unique(data.y)) == len(data):
+            return 0.0
+        return rounding_reach(predictions(self.model, take(data.X, slice(_ROWS_FOR_SLACK))))
 
 
 class Refits(LeftOut):
@@ -83,6 +92,9 @@ class RidgeLeftOut(LeftOut):
 
     def centres(self, compact: Array) -> Array:
         return self._fit.predict(compact)[:, None] - self._fit.influence(compact) * self._residuals
+
+    def slack(self, data: Data) -> float:
+        return max(self._fit.slack, super().slack(data))
 
 
 class BagsLeftOut(LeftOut):

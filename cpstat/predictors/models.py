@@ -4,12 +4,17 @@ from typing import Any
 
 import numpy as np
 from scipy.special import softmax
-from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.base import is_classifier, is_regressor
 from sklearn.dummy import DummyClassifier
+from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils.validation import check_is_fitted
 
 from cpstat.arrays.inputs import Array
 from cpstat.evidence.rows import label_codes
+from cpstat.forests.view import unwrap
 from cpstat.predictors.data import Data
+from cpstat.predictors.seeding import seeded_clone
 
 
 def is_estimator(value: Any) -> bool:
@@ -26,17 +31,31 @@ def classifies(estimator: Any) -> bool:
     )
 
 
-def seeded_clone(estimator: Any, seed: int) -> Any:
-    """A copy whose unset random states are set, so that one seed repeats a whole run."""
-    model = clone(estimator)
-    unset = sorted(
-        name
-        for name, value in model.get_params().items()
-        if name.rpartition("__")[2] == "random_state" and value is None
-    )
-    if unset:
-        model.set_params(**{name: (seed + i) % (2**31 - 1) for i, name in enumerate(unset)})
-    return model
+def is_fitted(estimator: Any) -> bool:
+    try:
+        check_is_fitted(estimator)
+    except NotFittedError:
+        return False
+    return True
+
+
+def thawed(estimator: Any) -> Any:
+    return estimator.estimator if isinstance(estimator, FrozenEstimator) else estimator
+
+
+def innermost(model: Any) -> Any:
+    """The fitted model that a search chose, or that was frozen."""
+    return getattr(thawed(model), "best_estimator_", thawed(model))
+
+
+def require_refittable(estimator: Any) -> None:
+    parts = [estimator, *estimator.get_params().values()]
+    if any(isinstance(part, FrozenEstimator) for part in parts):
+        raise ValueError(
+            "A FrozenEstimator ignores fit, so it may have seen the rows that calibrate it. Give "
+            "the estimator itself, to be refitted; or use InductiveCP and calibrate, with rows "
+            "that it has not seen. Apply a frozen step to X beforehand, if it learned from others."
+        )
 
 
 def fit_model(estimator: Any, data: Data, seed: int) -> Any:
@@ -65,12 +84,36 @@ def predictions(model: Any, X: Any) -> Array:
     return require_finite(values.reshape(-1), "The model")
 
 
+def labels_predicted(model: Any, X: Any, classes: Array) -> Array:
+    """The position in ``classes`` of each label that the model itself predicts."""
+    return label_codes(np.ravel(model.predict(X)), classes)
+
+
+def picks_likeliest(model: Any, X: Any, chances: Array, classes: Array) -> bool:
+    """Whether the model predicts the likeliest label, as one with a tuned threshold does not."""
+    own = chances[np.arange(len(chances)), labels_predicted(model, X, classes)]
+    return bool((own >= chances.max(axis=1) - 1e-6).all())
+
+
+def _scores_pairs(model: Any) -> bool:
+    last = innermost(unwrap(innermost(model))[1])
+    return any(
+        name.endswith("decision_function_shape") and value == "ovo"
+        for name, value in last.get_params().items()
+    )
+
+
 def probabilities(model: Any, X: Any, classes: Array) -> Array:
     """A column for each of ``classes``; 0 for those that this model never saw."""
     if hasattr(model, "predict_proba"):
         known = np.asarray(model.predict_proba(X), dtype=float)
     elif hasattr(model, "decision_function"):
         margins = require_finite(np.asarray(model.decision_function(X), dtype=float), "The model")
+        if margins.ndim == 2 and _scores_pairs(model):
+            raise ValueError(
+                "This model scores pairs of classes, and not each class. Use "
+                "decision_function_shape='ovr', which predicts the same labels."
+            )
         known = softmax(np.c_[0 * margins, margins] if margins.ndim == 1 else margins, axis=1)
     else:
         raise TypeError(
@@ -80,7 +123,7 @@ def probabilities(model: Any, X: Any, classes: Array) -> Array:
     if known.shape != (X.shape[0], len(model.classes_)):
         raise ValueError(
             f"The model must score each of its {len(model.classes_)} classes; it gave the shape "
-            f"{known.shape}. For an SVC, use decision_function_shape='ovr'."
+            f"{known.shape}."
         )
     aligned = np.zeros((len(known), len(classes)))
     aligned[:, label_codes(np.asarray(model.classes_), classes)] = known

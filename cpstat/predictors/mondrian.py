@@ -126,13 +126,29 @@ class Partition:
         ]
         return np.ravel_multi_index(codes, list(map(len, self.bins)))
 
-    def codes(self, X: Any, output: Array) -> Array | None:
-        """Each row's category, or -1. None if that depends on the label being tried."""
+    def codes(self, X: Any, output: Array, labels: Array | None) -> Array | None:
+        """Each row's category, or -1. None if that depends on the label being tried.
+
+        ``labels`` are those that a classifier predicts, if they are not the likeliest.
+        """
         if self.by_class:
             return None
         if self.classes is not None and self.by_prediction:
-            return output[:, : len(self.classes)].argmax(axis=1)
+            return output[:, : len(self.classes)].argmax(axis=1) if labels is None else labels
         return self.cells.get_indexer(self._cells(self._values(X, output)))
+
+    @property
+    def promise(self) -> list[str]:
+        """What holds within the categories, with any bins by name."""
+        lines = ["The bound also holds within each Mondrian category."]
+        for bins in self.bins:
+            if bins.edges is not None:
+                names = "; ".join(bins.words(code, code) for code in range(len(bins) - 1))
+                lines.append(
+                    f"The categories of {bins.name} are bins, and the bound is for a whole bin, "
+                    f"not for each value in it: {names}."
+                )
+        return lines
 
     @property
     def names(self) -> list[str]:

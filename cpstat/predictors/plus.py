@@ -10,6 +10,7 @@ from cpstat.arrays.instability import BLOCK_CELLS
 from cpstat.arrays.plus import LeftOutErrors
 from cpstat.evidence import Remark
 from cpstat.evidence.rows import take
+from cpstat.predictors.copies import RowScores
 from cpstat.predictors.data import Data
 from cpstat.predictors.left_out import LeftOut
 from cpstat.predictors.measuring import Request, refit_stability
@@ -34,22 +35,23 @@ class PlusPredictor(StablePredictor):
 
     def _learn(
         self, data: Data, learn: Callable[[Data], None], classes: Array | None = None
-    ) -> None:
+    ) -> Array | None:
         if classifies(self.estimator):
             raise ValueError(
                 f"{type(self).__name__} makes intervals, so it needs a regressor. "
                 "For a classifier, use CrossCP or ForestOOB."
             )
-        super()._learn(data, learn, classes)
+        return super()._learn(data, learn, classes)
 
     def _keep(self, left_out: LeftOut, data: Data, pooled: bool = False) -> None:
         """With ``pooled``, all errors are added to one centre."""
         self._left_out = left_out
-        self._scores = LeftOutErrors(left_out.errors, left_out.owners * (not pooled))
+        owners = left_out.owners * (not pooled)
+        self._scores = LeftOutErrors(left_out.errors, owners, left_out.slack(data))
         self._keep_errors(left_out.errors, left_out.rows, data)
 
     def _shift_scores(self, margin: float) -> None:
-        self._scores = LeftOutErrors(self._errors + margin, self._scores.owners)
+        self._scores = LeftOutErrors(self._errors + margin, self._scores.owners, self._scores.slack)
 
     def predict(self, X: Any) -> Array:
         """The prediction of the model of all rows. A plus interval need not be centred on it."""
@@ -79,6 +81,12 @@ class PlusPredictor(StablePredictor):
 
     def _bounds(self, outputs: Outputs, alpha: float, u: Array) -> tuple[Array, Array]:
         return self._scores.bounds(*outputs[1:], alpha, u[:, 0])
+
+    def _last_point(self, outputs: Outputs, rows: Array, u: Array) -> Array:
+        return self._scores.last_point(outputs[1][rows], outputs[2][rows])
+
+    def _row_scores(self, data: Data) -> RowScores:
+        return [(self._rows, self._errors)]
 
     def _measure_stability(self, request: Request, y_range: Any) -> Stability:
         left_out = self._left_out

@@ -10,6 +10,7 @@ from cpstat.arrays.p_values import reranked_p_values
 from cpstat.arrays.ranks import exact_alpha
 from cpstat.predictors.base import ConformalPredictor
 from cpstat.predictors.component import Outputs
+from cpstat.predictors.copies import RowScores
 from cpstat.predictors.data import Data
 from cpstat.predictors.ensemble import EnsemblePredictor
 from cpstat.predictors.regions import search_bounds
@@ -87,7 +88,8 @@ class RecalibratedCP(ConformalPredictor):
         inner._learn(data[np.sort(split.train)], inner._fit, getattr(self, "classes_", None))
         held_out = data[split.calibration]
         self.estimator_, self._block_rows = inner, inner._block_rows
-        self._held_out_scores = np.sort(-inner.p_values(held_out.X, held_out.y))
+        self._held_out = split.calibration, -inner.p_values(held_out.X, held_out.y)
+        self._held_out_scores = np.sort(self._held_out[1])
         self.n_calibration_ = len(held_out)
 
     def _outputs(self, X: Any) -> Outputs:
@@ -106,8 +108,21 @@ class RecalibratedCP(ConformalPredictor):
             return self._p_values(outputs[rows], y, u[rows])
 
         lower, upper = search_bounds(p_values, self.estimator_._centres(outputs), alpha)
-        limits = self.estimator_._measure.limits or (-np.inf, np.inf)
+        limits = self._limits or (-np.inf, np.inf)
         return lower.clip(*limits), upper.clip(*limits)
+
+    def _last_point(self, outputs: Outputs, rows: Array, u: Array) -> Array:
+        # The p-value never falls as the merged one rises.
+        unsmoothed = np.ones((len(outputs), self.estimator_._draws_per_row))
+        point = self.estimator_._last_point(outputs, rows, unsmoothed)
+        return point.clip(*(self._limits or (-np.inf, np.inf)))
+
+    @property
+    def _limits(self) -> tuple[float, float] | None:
+        return self.estimator_._limits
+
+    def _row_scores(self, data: Data) -> RowScores:
+        return [self._held_out]
 
     def _guarantee(self, alpha: float, smooth: bool) -> Guarantee:
         conditions = [UNSEEN_BY_MODEL]

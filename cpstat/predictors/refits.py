@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cpstat.arrays.grid_search import grid_hull
+from cpstat.arrays.grid_search import grid_hull, probe_count
 from cpstat.arrays.inputs import Array
 from cpstat.arrays.p_values import inductive_p_values
 from cpstat.arrays.ranks import exceeds
@@ -13,6 +13,8 @@ from cpstat.evidence.rows import label_codes, row_hashes
 from cpstat.predictors.data import Data, stack
 from cpstat.predictors.measures import Measure
 from cpstat.predictors.models import fit_model
+
+_FEWEST_ATOMS = 20
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,8 @@ class Refitter:
         outcome = data.y if self.classes is None else label_codes(data.y, self.classes)
         # The proof needs a fit that ignores the order of the rows, which a seeded forest or
         # gradient descent does not. An order fixed by the rows' contents makes any fit do so.
-        order = np.lexsort((outcome, np.append(self.hashes, row_hashes(x))))
+        hashes = np.append(self.hashes, row_hashes(x))
+        order = np.lexsort((outcome, hashes))
         scores = np.empty(len(data))
         for rows in np.arange(len(data))[:, None] if self.leave_one_out else [order]:
             fitted_on = order[order != rows[0]] if self.leave_one_out else order
@@ -41,6 +44,9 @@ class Refitter:
                 fit_model(self.estimator, data[fitted_on], self.seed), data[rows].X
             )
             scores[rows] = self.measure.calibration_scores(output, outcome[rows], "both")
+        # The new row comes last among its copies, where rounding must not set it apart.
+        copies = (hashes == hashes[-1]) & (outcome == outcome[-1])
+        scores[copies] = scores[copies.argmax()]
         return int((scores[:-1] > scores[-1]).sum()), int((scores[:-1] == scores[-1]).sum())
 
     def label_counts(self, x: Any) -> list[tuple[int, int]]:
@@ -55,4 +61,18 @@ class Refitter:
             return bool(exceeds(inductive_p_values(above, tied, len(self.train), u), alpha))
 
         half_width = float(abs(self.train.y - centre).max()) or 1.0
-        return grid_hull(accepts, centre, half_width, grid_size)
+        lower, upper = grid_hull(accepts, centre, half_width, grid_size)
+        for y in self._atoms(grid_size):
+            if not lower <= y <= upper and accepts(y):
+                lower, upper = min(lower, y), max(upper, y)
+        return lower, upper
+
+    def probes(self, grid_size: int) -> int:
+        """The most values that ``interval`` tries."""
+        return probe_count(grid_size) + len(self._atoms(grid_size))
+
+    def _atoms(self, most: int) -> list[float]:
+        """The commonest repeated values of y. One may be accepted where its neighbours are not."""
+        values, counts = np.unique(self.train.y, return_counts=True)
+        common = np.argsort(-counts, kind="stable")[: max(most, _FEWEST_ATOMS)]
+        return values[common[counts[common] > 1]].tolist()

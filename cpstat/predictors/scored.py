@@ -14,15 +14,17 @@ from cpstat.arrays.urn import effective_calibration_size
 from cpstat.evidence import Categories, Remark
 from cpstat.predictors.base import ConformalPredictor
 from cpstat.predictors.component import Component, Outputs, Recipe
+from cpstat.predictors.copies import RowScores
 from cpstat.predictors.data import Data
 from cpstat.predictors.measures import ValueMeasure
 from cpstat.predictors.mondrian import Partition
 from cpstat.predictors.nonconformity import Nonconformity, resolve
-from cpstat.predictors.regions import search_bounds
+from cpstat.predictors.regions import most_conforming, search_bounds
 from cpstat.predictors.splits import Split
 from cpstat.predictors.weights import EstimatedWeights, row_weights
 from cpstat.results import Guarantee
-from cpstat.results.guarantee import NO_BOUND
+from cpstat.results.disclosure import Quoting
+from cpstat.results.guarantee import NO_BOUND, Kind
 from cpstat.warning import warn
 
 # Numbers held at once for a block of rows.
@@ -79,6 +81,13 @@ class ScoredPredictor(ConformalPredictor):
         return max(64, _BLOCK_CELLS // (width * len(self.components_)))
 
     @property
+    def _limits(self) -> tuple[float, float] | None:
+        return self._measure.limits
+
+    def _row_scores(self, data: Data) -> RowScores:
+        return [(c.rows, np.asarray(c.scores)) for c in self.components_]
+
+    @property
     def _sizes(self) -> Array:
         """(components, categories): the calibration rows of each."""
         return np.array([c.calibration.sizes[:-1] for c in self.components_])
@@ -91,26 +100,37 @@ class ScoredPredictor(ConformalPredictor):
         )
 
     def _outputs(self, X: Any) -> Outputs:
-        values, categories = [c.measure.output(c.model, X) for c in self.components_], None
+        values, points = zip(*(c.outputs(X) for c in self.components_), strict=True)
+        categories = None
         if self._partition and not self._partition.by_class:
-            pairs = list(zip(self.components_, values, strict=True))[
+            pairs = list(zip(self.components_, values, points, strict=True))[
                 : 1 if self._shares_categories else None
             ]
-            codes: Any = [c.partition and c.partition.codes(X, output) for c, output in pairs]
+            codes: Any = [c.partition and c.partition.codes(X, *own) for c, *own in pairs]
             categories = np.broadcast_to(np.stack(codes, axis=1), (X.shape[0], len(values)))
             if unseen := int((categories[:, 0] < 0).sum()):
                 warn(
                     f"{unseen:,} of {X.shape[0]:,} rows are in a category that was not seen in "
                     "fitting, so their bounds are infinite and their sets hold every label."
                 )
-        return Outputs(_by_component(values, 1), categories, row_weights(self._weights, X))
+        return Outputs(_by_component(values, 1), categories, row_weights(self._weights, X), points)
 
     def _point(self, outputs: Outputs) -> Array:
+        if self._classify and any(point is not None for point in outputs.points):
+            return self.classes_[self._votes(outputs).argmax(axis=1)]
+        parts: Any = np.moveaxis(outputs.values, 1, 0) if self._classify else outputs.points
         # Summed in order, so that a row gets the same last digit alone and in a batch.
-        mean = sum(np.moveaxis(outputs.values, 1, 0), start=np.zeros(1)) / len(self.components_)
+        mean = sum(parts, start=np.zeros(1)) / len(self.components_)
         if self._classify:
             return self.classes_[mean[:, : len(self.classes_)].argmax(axis=1)]
-        return mean[:, 0].clip(*(self._measure.limits or (-np.inf, np.inf)))
+        return mean.clip(*(self._limits or (-np.inf, np.inf)))
+
+    def _votes(self, outputs: Outputs) -> Array:
+        votes = np.zeros((len(outputs), len(self.classes_)))
+        for values, labels in zip(np.moveaxis(outputs.values, 1, 0), outputs.points, strict=True):
+            own = values[:, : len(self.classes_)].argmax(axis=1) if labels is None else labels
+            votes[np.arange(len(votes)), own] += 1
+        return votes
 
     def _counts(self, outputs: Outputs, outcome: Array | None, tail: str) -> tuple[Array, ...]:
         """The scores above and tied, and the size of the set that they are counted in.
@@ -156,6 +176,15 @@ class ScoredPredictor(ConformalPredictor):
 
         return search_bounds(p_values, self._centres(outputs), alpha)
 
+    def _last_point(self, outputs: Outputs, rows: Array, u: Array) -> Array:
+        start, outputs, u = self._point(outputs)[rows], outputs[rows], u[rows]
+        centres = self._centres(outputs)
+        return most_conforming(
+            lambda rows, y: self._p_values(outputs[rows], y, u[rows]),
+            centres,
+            centres[:, 0] if centres.shape[1] == 1 and self._tails == ("both",) else start,
+        )
+
     def _interval(self, outputs: Outputs, alpha: float, u: Array) -> dict[str, Array]:
         found = super()._interval(outputs, alpha, u)
         endless = int((np.isinf(found["lower"]) & np.isinf(found["upper"])).sum())
@@ -170,44 +199,56 @@ class ScoredPredictor(ConformalPredictor):
             else found
         )
 
-    def _warn_if_trivial(self, alpha: float) -> None:
-        alpha /= len(self._tails)
+    def _warn_if_trivial(self, alpha: float, tails: int = 1) -> None:
         if self._partition is None:
             return self._warn_if_all_trivial(alpha)
-        trivial = self._trivial_categories(alpha)
-        if names := [
-            name for name, few in zip(self._partition.names, trivial, strict=False) if few
-        ]:
+        alpha /= len(self._tails)
+        sizes = self.components_[0].calibration.sizes.tolist()
+        each = zip(self._partition.names, sizes, self._trivial_categories(alpha), strict=False)
+        if few := {name: size for name, size, trivial in each if trivial}:
+            needed = fewest_calibration_rows(alpha)
             warn(
-                f"Each category needs at least {fewest_calibration_rows(alpha):,} calibration rows "
-                f"at this alpha. {len(names):,} have too few ({'; '.join(names[:5])}), so they get "
-                "infinite bounds, or are never ruled out. Add rows, or use fewer categories."
+                Quoting(
+                    f"Each category needs at least {needed:,} calibration rows at this alpha. "
+                    f"{len(few):,} have too few (",
+                    few,
+                    "), so they get infinite bounds, or are never ruled out. Add rows, or use "
+                    "fewer categories.",
+                )
             )
 
     def _warn_if_all_trivial(self, alpha: float) -> None:
-        super()._warn_if_trivial(alpha)
+        super()._warn_if_trivial(alpha, len(self._tails))
+
+    def _least_p_values(self) -> Array:
+        """For each category, the p-value of a score above all others."""
+        count = len(self.components_[0].calibration.rankings) - 1
+        # Components that bin their own predictions may not all have the same number of bins.
+        n = np.array([np.resize(c.calibration.sizes[:-1], count) for c in self.components_]).T[None]
+        return self._combine(0 * n, 0 * n, n, np.ones((1, self._draws_per_row)))[0]
 
     def _trivial_categories(self, alpha: float) -> Array:
         return self._sizes[0] < fewest_calibration_rows(alpha)
 
-    def _promise(self, coverage: float, *more: str) -> Guarantee:
-        """A finite-sample guarantee, with what the categories and weights add to it or ask."""
+    def _promise(self, coverage: float, *more: str, kind: Kind = "finite-sample") -> Guarantee:
+        """A guarantee, with what the categories and weights add to it or ask."""
         if coverage <= 0:
             return Guarantee(0.0, "none", (NO_BOUND,))
-        conditions, kind = list(self._conditions(*more)), "finite-sample"
-        if self._shares_categories:
-            conditions.append("The bound also holds within each Mondrian category.")
+        conditions = list(self._conditions(*more))
+        if self._partition and self._shares_categories:
+            conditions += self._partition.promise
         if self._measure.limits:
             conditions.append(f"y never leaves {list(self._measure.limits)}.")
         if self._weights is not None:
             conditions[0] = (
-                "Rows are independent, y depends on X in the same way in new rows, and the weights "
+                f"{'Rows' if self._seen.groups is None else 'Groups'} are independent, "
+                "y depends on X in the same way in new rows, and the weights "
                 "are the true ratio of the densities of X."
             )
         if isinstance(self._weights, EstimatedWeights):
             kind = "asymptotic"
             conditions.append("The weights are estimates, from a classifier that must be right.")
-        return Guarantee(coverage, kind, tuple(conditions))  # type: ignore[arg-type]
+        return Guarantee(coverage, kind, tuple(conditions))
 
     def _observe(
         self, outputs: Outputs, outcome: Array, alpha: float, u: Array, smooth: bool

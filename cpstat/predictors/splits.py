@@ -7,9 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
-from cpstat.arrays.inputs import Array
+from cpstat.arrays.inputs import Array, stream
 from cpstat.predictors.data import Data
+from cpstat.predictors.seeding import seeded_splitter
+
+READS_DATA = (
+    "The splits depend on the values of X or y, as stratified ones and unshuffled ones of sorted "
+    "rows do, and no theorem covers that. Leave splitter out, or use a shuffling KFold."
+)
 
 
 class Split(NamedTuple):
@@ -75,10 +82,10 @@ class Units:
             pass
         return self.split(times_drawn)
 
-    def from_splitter(self, splitter: Any, data: Data) -> list[Split]:
+    def from_splitter(self, splitter: Any, data: Data, seed: int) -> list[Split]:
         """A scikit-learn splitter's splits, or given pairs of row positions."""
-        if hasattr(splitter, "split") and not isinstance(splitter, str):
-            splitter = splitter.split(data.X, data.y, data.groups)
+        if _is_splitter(splitter):
+            splitter = seeded_splitter(splitter, seed).split(data.X, data.y, data.groups)
         if not isinstance(splitter, Iterable) or isinstance(splitter, str):
             raise TypeError(
                 "splitter must be a scikit-learn splitter, or a list of (training rows, "
@@ -98,3 +105,24 @@ class Units:
                 "splitter gave no splits. Pass a list, not a generator that is used up."
             )
         return splits
+
+
+def _is_splitter(value: Any) -> bool:
+    return hasattr(value, "split") and not isinstance(value, str)
+
+
+def reads_data(splitter: Any, splits: list[Split], data: Data, seed: int) -> bool:
+    """Whether a user's splits change with the rows' values, or hold out rows unlike the others."""
+    if _is_splitter(splitter):
+        shuffled = data[stream(0, "splitter").permutation(len(data))]
+        again = seeded_splitter(splitter, seed).split(shuffled.X, shuffled.y, data.groups)
+        if not all(np.array_equal(a.train, b[0]) for a, b in zip(splits, again, strict=False)):
+            return True
+    ranks = stats.rankdata(pd.factorize(data.y, sort=True)[0])
+    # A chance of 1e-10 for each random split. Groups are judged by the rows that calibrate.
+    pool = ranks if data.groups is None else ranks[np.concatenate([s.calibration for s in splits])]
+    return any(
+        abs(ranks[rows].mean() - pool.mean()) * math.sqrt(len(rows)) > 6.5 * pool.std()
+        for _, rows in splits
+        if len(rows)
+    )

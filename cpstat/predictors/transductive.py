@@ -9,11 +9,10 @@ from joblib import effective_n_jobs
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
-from cpstat.arrays.grid_search import probe_count
 from cpstat.arrays.inputs import Array, RandomState, as_count, require_choice, stream
 from cpstat.arrays.p_values import inductive_p_values
 from cpstat.arrays.ranks import conformal_rank, exact_alpha, exceeds
-from cpstat.arrays.ridge import accepted_range
+from cpstat.arrays.ridge import accepted_range, line_counts
 from cpstat.evidence import Remark
 from cpstat.evidence.rows import row_hashes, take
 from cpstat.predictors.bands import BandError
@@ -33,7 +32,7 @@ LONG_RUN_SECONDS = 60
 
 
 class TransductiveCP(ConformalPredictor):
-    """Fit again with each new row and each candidate outcome. Exactly valid, and wastes no rows.
+    """Fit again with each new row and each candidate outcome. Its p-values are exactly valid.
 
     It is slow: see ``cost``. A run expected to take over a minute warns before it starts. Plain
     ``Ridge`` and ``LinearRegression`` need no refits, and their intervals are exact.
@@ -75,7 +74,7 @@ class TransductiveCP(ConformalPredictor):
     def cost(self, n_rows: int) -> Cost:
         """The most refits that sets or intervals for ``n_rows`` need, and roughly how long."""
         check_is_fitted(self)
-        per_row = len(self.classes_) if self._classify else probe_count(self._grid_size)
+        per_row = len(self.classes_) if self._classify else self._refitter.probes(self._grid_size)
         return self._cost(0 if self._ridge else as_count(n_rows, "n_rows") * per_row)
 
     def predict(self, X: Any) -> Array:
@@ -137,6 +136,10 @@ class TransductiveCP(ConformalPredictor):
         model, X = self.estimator_, outputs[0]
         return np.ravel(model.predict(X)) if self._classify else predictions(model, X)
 
+    @property
+    def _rounding(self) -> tuple[float, float]:
+        return (self._ridge.slack, self._ridge.noise) if self._ridge else (0.0, 0.0)
+
     def _lines(self, X: Any) -> Iterator[tuple[int, float, Array, Array]]:
         """For each row that has a closed form: its position, its prediction and its score lines."""
         if self._ridge is None:
@@ -150,10 +153,9 @@ class TransductiveCP(ConformalPredictor):
     def _p_values(self, outputs: tuple[Any, Array | None], outcome: Any, u: Array) -> Array:
         X, counts = outputs
         if counts is None:
-            counts = np.full((len(u), 1, 2), -1)
+            counts, rounding = np.full((len(u), 1, 2), -1), self._rounding
             for row, centre, a, b in self._lines(X):
-                gaps = abs(a - b * (outcome[row] - centre)) - abs(outcome[row] - centre)
-                counts[row] = (gaps > 0).sum(), (gaps == 0).sum()
+                counts[row] = line_counts(a, b, outcome[row] - centre, *rounding)
             rest = np.flatnonzero(counts[:, 0, 0] < 0)
             counts[rest, 0] = self._refit_rows(self._refitter.counts, X, rest, 1, outcome[:, None])
         elif outcome is not None:
@@ -167,12 +169,14 @@ class TransductiveCP(ConformalPredictor):
         # The fewest training scores that must be as large as the new one.
         allowed = n + 1 - conformal_rank(n, alpha)
         needed = np.minimum(allowed + ~exceeds((allowed + u[:, 0]) / (n + 1), alpha), n)
+        rounding = self._rounding
         for row, centre, a, b in self._lines(X):
-            bounds[row], done[row] = np.add(centre, accepted_range(a, b, needed[row])), True
+            bounds[row] = np.add(centre, accepted_range(a, b, needed[row], *rounding))
+            done[row] = True
         rest, size = np.flatnonzero(~done), self._grid_size
         arguments = self._point(outputs), [alpha] * m, u[:, 0], [size] * m
         bounds[rest] = self._refit_rows(
-            self._refitter.interval, X, rest, probe_count(size), *arguments
+            self._refitter.interval, X, rest, self._refitter.probes(size), *arguments
         )
         return bounds[:, 0], bounds[:, 1]
 
@@ -188,7 +192,9 @@ class TransductiveCP(ConformalPredictor):
         conditions = []
         if not self._classify:
             conditions.append(HULL)
-        if not self._classify and self._ridge is None:
+        if on_grid := not self._classify and self._ridge is None:
             conditions.append("No accepted values lie in an island that falls between grid points.")
         coverage = float(1 - exact_alpha(alpha))
-        return Guarantee(coverage, "finite-sample", self._conditions(*conditions))
+        return Guarantee(
+            coverage, "approximate" if on_grid else "finite-sample", self._conditions(*conditions)
+        )

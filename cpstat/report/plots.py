@@ -2,6 +2,7 @@
 
 import io
 import math
+import threading
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -16,6 +17,8 @@ from cpstat.results import Chart, Layer
 # Told apart by colour-blind readers, and by their dashes in black and white.
 COLOURS = {"observed": "#1f5fa8", "reference": "#6b7280", "second": "#c2570c", "third": "#0f7b5f"}
 DASHES = {"observed": "-", "reference": "--", "second": "-.", "third": ":"}
+# matplotlib's settings are global. Threads that set and restored them at once would mix them up.
+_SETTINGS = threading.Lock()
 PANEL = (4.3, 3.3)
 STYLE = {
     "axes.spines.top": False,
@@ -103,7 +106,7 @@ def show(charts: Sequence[Chart]) -> Figure:
 
     if not charts:
         raise ValueError("This result has nothing to plot.")
-    with matplotlib.style.context(STYLE):
+    with _SETTINGS, matplotlib.style.context(STYLE):
         return _fill(plt.figure(), charts)
 
 
@@ -111,7 +114,7 @@ def image(charts: Sequence[Chart], file_type: str = "svg") -> bytes:
     """The charts as an SVG or PNG file, whatever the caller's matplotlib settings are."""
     stream = io.BytesIO()
     no_metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"] if file_type == "svg" else [])
-    with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
+    with _SETTINGS, matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         _fill(Figure(), charts).savefig(stream, format=file_type, dpi=130, metadata=no_metadata)
     return stream.getvalue()

@@ -1,5 +1,6 @@
 """Several predictors over the same repeated splits."""
 
+import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -32,7 +33,10 @@ from cpstat.studies.trials import Trials, is_weighted
 from cpstat.version import __version__
 from cpstat.warning import warn
 
+Job = tuple[str, int]
+
 _MOST_WARNINGS = 5
+_STORED = ("measures", "warnings")
 _VERSIONS = (
     f"cpstat {__version__}, NumPy {np.__version__}, SciPy {scipy.__version__}, "
     f"scikit-learn {sklearn.__version__}"
@@ -70,7 +74,8 @@ def compare(
     n_jobs, scheduler
         The number of local processes, or a Dask scheduler's address or ``Client``.
     checkpoint
-        A file that keeps each run as it ends. The same call then does only the runs that it lacks.
+        A file that keeps each run as it ends. The same call then fits only the runs that it
+        lacks, and the first split, which shows whether the stored ones still hold.
         With ``random_state=None``, the seed is the one with which the file was begun.
     """
     named = _by_name(predictors)
@@ -88,22 +93,13 @@ def compare(
     if store and random_state is None:
         trials = replace(trials, seed=store.seed)
     wanted = [(name, number) for number in range(1, n_splits + 1) for name in named]
-    keys = _keys(trials, named, wanted) if store else {}
-    done = {job: store.records[key] for job, key in keys.items() if store and key in store.records}
-    n_resumed = len(done)
     with (
-        tqdm(
-            total=len(wanted), initial=n_resumed, disable=not progress, unit="fit", leave=False
-        ) as bar,
+        tqdm(total=len(wanted), disable=not progress, unit="fit", leave=False) as bar,
         on_cluster(scheduler),
+        # Runs in threads would otherwise leave the caller's warnings as one of them set them.
+        warnings.catch_warnings(),
     ):
-        for name, number, record in _run(
-            trials, named, [j for j in wanted if j not in done], n_jobs
-        ):
-            done[name, number] = record
-            if store:
-                store.add(keys[name, number], record)
-            bar.update()
+        done, n_resumed = _complete(trials, named, wanted, store, n_jobs, bar)
 
     runs = {
         name: [
@@ -115,7 +111,8 @@ def compare(
     summary = tuple(performance(name, own, alpha) for name, own in runs.items())
     recommended, recommendation = recommend(summary, runs, alpha, task)
     raised = list(dict.fromkeys(text for job in wanted for text in done[job]["warnings"]))
-    for text in raised[:_MOST_WARNINGS]:
+    whole = (t for job in wanted for t in done[job].get("whole warnings", done[job]["warnings"]))
+    for text in list(dict.fromkeys(whole))[:_MOST_WARNINGS]:
         warn(text)
     return Comparison(
         task=task,
@@ -169,20 +166,57 @@ def _shared_task(named: dict[str, Any]) -> bool:
     return True in tasks
 
 
-def _keys(
-    trials: Trials, named: dict[str, Any], jobs: list[tuple[str, int]]
-) -> dict[tuple[str, int], str]:
-    """What a run is stored under. Names, and the number of workers, change no result."""
-    shared, own = identity([trials, _VERSIONS]), {}
+def _complete(
+    trials: Trials,
+    named: dict[str, Any],
+    jobs: list[Job],
+    store: Checkpoint | None,
+    n_jobs: int | None,
+    bar: tqdm,
+) -> tuple[dict[Job, dict[str, Any]], int]:
+    """Each job's record, and how many of them the checkpoint had.
+
+    No hash sees all the code that a model calls. So the first split is always fitted, and runs are
+    stored under what it predicted as well as under the settings.
+    """
+    done: dict[Job, dict[str, Any]] = {}
+    keys, n_resumed = _settings_keys(trials, named) if store else {}, 0
+
+    def key(name: str, number: int) -> str:
+        return f"{identity([keys[name], done[name, 1]['fingerprint']])[:32]}-{number}"
+
+    def run(some: list[Job]) -> None:
+        nonlocal n_resumed
+        for name, number, record in _run(trials, named, some, n_jobs):
+            done[name, number] = record
+            if store and key(name, number) in store.records:
+                n_resumed += 1
+            elif store:
+                store.add(key(name, number), {part: record[part] for part in _STORED})
+            bar.update()
+
+    if store:
+        run([job for job in jobs if job[1] == 1])
+        for job in jobs:
+            if job not in done and key(*job) in store.records:
+                done[job], n_resumed = store.records[key(*job)], n_resumed + 1
+                bar.update()
+    run([job for job in jobs if job not in done])
+    return done, n_resumed
+
+
+def _settings_keys(trials: Trials, named: dict[str, Any]) -> dict[str, str]:
+    """Names, and the number of workers, change no result."""
+    shared, keys = identity([trials, _VERSIONS]), {}
     for name, predictor in named.items():
         workers = [p for p in predictor.get_params() if p.rpartition("__")[2] == "n_jobs"]
         neutral = clone(predictor).set_params(random_state=None, **dict.fromkeys(workers))
-        own[name] = identity([shared, neutral])[:32]
-    return {(name, number): f"{own[name]}-{number}" for name, number in jobs}
+        keys[name] = identity([shared, neutral])
+    return keys
 
 
 def _run(
-    trials: Trials, named: dict[str, Any], jobs: list[tuple[str, int]], n_jobs: int | None
+    trials: Trials, named: dict[str, Any], jobs: list[Job], n_jobs: int | None
 ) -> Iterator[tuple[str, int, dict[str, Any]]]:
     # One at a time and in any order, so that each result is saved as soon as it exists.
     parallel = Parallel(n_jobs=n_jobs, batch_size=1, return_as="generator_unordered")

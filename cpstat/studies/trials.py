@@ -9,8 +9,10 @@ import numpy as np
 from sklearn.base import clone
 
 from cpstat.arrays.inputs import Array, as_seed, stream
+from cpstat.evidence import Evidence
 from cpstat.predictors.data import Data
 from cpstat.predictors.splits import Split, Units
+from cpstat.results.disclosure import disclosed
 from cpstat.warning import CpstatWarning
 
 
@@ -29,19 +31,20 @@ class Trials:
         return units.holdout(self.test_size, "test_size")
 
     def run(self, name: str, predictor: Any, number: int) -> tuple[str, int, dict[str, Any]]:
-        """The name, the number, and a record of the measures and of the warnings raised."""
+        """The name, the number, and a record of the measures, the warnings and the predictions."""
         # A worker's warnings would never reach the user, and local ones would repeat every split.
         with warnings.catch_warnings(
             record=True, action="always", category=CpstatWarning
         ) as raised:
             try:
-                measures = self._measure(predictor, number)
+                measures, outcome = self._measure(predictor, number)
             except ValueError as error:
                 raise ValueError(f"{name}, on split {number}: {error}") from error
-        texts = sorted({" ".join(str(warning.message).split()) for warning in raised})
-        return name, number, {"measures": measures, "warnings": texts}
+        whole = {" ".join(str(warning.message).split()) for warning in raised}
+        record = {"measures": measures, "warnings": sorted(set(map(_reportable, raised)))}
+        return name, number, record | {"fingerprint": outcome, "whole warnings": sorted(whole)}
 
-    def _measure(self, predictor: Any, number: int) -> dict[str, Any]:
+    def _measure(self, predictor: Any, number: int) -> tuple[dict[str, Any], str]:
         train_rows, test_rows = self.split(number)
         train, test = self.data[train_rows], self.data[test_rows]
         weights = np.ones(len(test)) if self.weights is None else self.weights[test_rows]
@@ -71,7 +74,25 @@ class Trials:
             "proved": evidence.guarantee.coverage if proved else 0.0,
             "fit_seconds": fitted - start,
             "evaluate_seconds": evaluated - fitted,
-        }
+        }, _fingerprint(evidence)
+
+
+def _fingerprint(evidence: Evidence) -> str:
+    """What a run predicted, without the last digits, which threads can change."""
+    parts: list[Any] = [evidence.p_values, evidence.sizes, evidence.covered, evidence.prediction]
+    if evidence.task == "classification":
+        parts[-1] = evidence.prediction == evidence.y
+    numbers = np.array(parts, dtype=float).clip(-1e300, 1e300)
+    mixed = numbers @ stream(0, "fingerprint").random(len(evidence))
+    return " ".join(f"{number:.10g}" for number in mixed)
+
+
+def _reportable(warning: warnings.WarningMessage) -> str:
+    """Another library's text can quote any of the user's values, so only its kind is reported."""
+    if not issubclass(warning.category, CpstatWarning):
+        return f"A model raised a {warning.category.__name__}."
+    assert isinstance(warning.message, Warning)
+    return " ".join(disclosed(warning.message.args[0]).split())
 
 
 def is_weighted(predictor: Any) -> bool:

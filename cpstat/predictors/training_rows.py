@@ -1,0 +1,110 @@
+"""Notice calibration rows that a fitted model shows it was trained on.
+
+Each sign is one that new rows all but never give. Most models keep too little to show everything.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy import stats
+from sklearn.base import is_classifier
+from sklearn.ensemble import BaggingClassifier, BaggingRegressor
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+
+from cpstat.arrays.inputs import Array
+from cpstat.evidence.overlap import SeenRows
+from cpstat.evidence.rows import label_codes, row_hashes
+from cpstat.forests.scikit import BAGGED, leaves_hold
+from cpstat.forests.view import transformed, unwrap
+from cpstat.predictors.data import Data
+from cpstat.predictors.models import innermost, predictions
+
+_CHANCE = 1e-9
+# Boosters keep their sums in single precision, so a coincidence can be ruled out only this well.
+_CHANCE_OF_SUM = 1e-5
+
+
+def require_unseen(model: Any, data: Data) -> None:
+    steps, last = unwrap(innermost(model))
+    last = innermost(last)
+    # A forest's residuals do not sum to 0, and it is slow to ask twice.
+    sign = None if is_classifier(model) or isinstance(last, BAGGED) else _centred(model, last, data)
+    if isinstance(last, (*BAGGED, KNeighborsClassifier, KNeighborsRegressor)) or hasattr(
+        last, "tree_"
+    ):
+        X = transformed(steps, data.X)
+        y = label_codes(data.y, last.classes_) if is_classifier(last) else data.y
+        sign = sign or _stored(last, X, y) or _in_leaves(last, X, y)
+    if sign:
+        raise ValueError(
+            f"The model was trained on these rows, or on many of them: {sign}. Its errors on them "
+            "are too small to calibrate with. Give rows that it has not seen, or call fit, which "
+            "splits the rows. ForestOOB calibrates a forest on its own training rows."
+        )
+
+
+def _centred(model: Any, last: Any, data: Data) -> str | None:
+    """Least squares and boosting leave residuals that sum to 0, or start from the mean of y."""
+    if _sums_to_zero(data.y - predictions(model, data.X)):
+        return "their residuals sum to exactly 0"
+    start = last.intercept_ if hasattr(last, "get_booster") else None
+    if start is not None and _sums_to_zero(data.y - float(np.ravel(start)[0])):
+        return "it starts from exactly their mean"
+    return None
+
+
+def _sums_to_zero(values: Array) -> bool:
+    by_chance = values.std() * np.sqrt(len(values))
+    if not abs(values.sum()) < _CHANCE_OF_SUM * by_chance:
+        return False
+    # Values on a coarse grid, such as whole numbers, often do. So do the errors of a perfect fit.
+    steps = np.diff(np.sort(np.r_[0, abs(values)]))
+    steps = steps[steps > 1e-9 * values.std()]
+    return bool(len(steps) >= 20 and steps.min() < 10 * _CHANCE_OF_SUM * by_chance)
+
+
+def _stored(model: Any, X: Any, y: Array) -> str | None:
+    # Nearest neighbours have no public record of their rows.
+    rows, outcomes = getattr(model, "_fit_X", None), getattr(model, "_y", None)
+    if rows is None or outcomes is None or np.size(outcomes) != rows.shape[0]:
+        return None
+    seen = SeenRows.of(row_hashes(rows, np.ravel(outcomes)), None)
+    return "it holds copies of them" if seen.leaked(row_hashes(X, y)) else None
+
+
+def _in_leaves(model: Any, X: Any, y: Array) -> str | None:
+    member = model.estimators_[0] if isinstance(model, BAGGED) else model
+    if not hasattr(member, "tree_"):
+        return None
+    if member is not model:
+        X = X.to_numpy() if hasattr(X, "to_numpy") else X
+    if isinstance(model, BaggingClassifier | BaggingRegressor):
+        X = X[:, model.estimators_features_[0]]
+    tree, leaves = member.tree_, member.apply(X)
+    is_leaf, sizes = tree.children_left < 0, tree.n_node_samples
+    if is_classifier(member):
+        values = np.zeros((tree.node_count, len(model.classes_) + 1))
+        own = member.classes_.astype(int) if member is not model else slice(-1)
+        values[:, own] = tree.value[:, 0]
+        holds = np.bincount(leaves, values[leaves, y] > 0, tree.node_count) > 0
+    else:
+        if _remembers(tree, leaves, y):
+            return "its leaves hold their very outcomes"
+        holds = leaves_hold(tree.value[:, 0, 0], leaves, y)
+    filled = np.bincount(leaves, minlength=tree.node_count) >= sizes
+    if not (filled & holds)[is_leaf].all():
+        return None
+    # The chance that new rows fill a leaf of each size, which is less once they have filled others.
+    sizes, leaves_of_size = np.unique(sizes[is_leaf], return_counts=True)
+    rest = (tree.n_node_samples[0] - sizes).clip(min=1e-9)
+    each = stats.betabinom.sf(sizes - 1, len(y), sizes, rest).clip(min=1e-300)
+    return "they fill its leaves" if np.log(each) @ leaves_of_size < np.log(_CHANCE) else None
+
+
+def _remembers(tree: Any, leaves: Array, y: Array) -> bool:
+    """A new y equals its leaf's value at most as often as a training y equals its leaf-mates'."""
+    hits = int(np.isclose(tree.value[leaves, 0, 0], y, rtol=1e-12, atol=0).sum())
+    sizes = tree.n_node_samples[tree.children_left < 0]
+    # A leaf of several rows is taken to be pure, which overstates that rate.
+    usual = (sizes[sizes > 1].sum() + 3 * np.sqrt(sizes.sum())) / sizes.sum()
+    return bool(usual < 1 and stats.binom.sf(hits - 1, len(y), usual) < _CHANCE)
