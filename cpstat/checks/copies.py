@@ -8,6 +8,8 @@ from statsmodels.stats.proportion import proportion_confint
 from cpstat.evidence import Evidence
 from cpstat.results.text import percent
 
+# A finding needs the copies to hide this share of alpha: two points at alpha = 0.1.
+_HIDDEN_SHARE = 0.2
 ADVICE = (
     "If the copies are repeats of one record, only the rows without one show what new rows get: "
     "remove the repeats, and fit again. If they are separate observations, all is well."
@@ -28,7 +30,10 @@ class Copies:
         self._interval = proportion_confint(alone.sum(), len(alone), method="beta")
         errors, all_errors = (~alone).sum(), (~evidence.covered).sum()
         self.pvalue = float(stats.hypergeom.sf(errors - 1, len(evidence), all_errors, len(alone)))
-        self.falls_short = bool(self._coverage < 1 - evidence.alpha)
+        hidden = evidence.coverage - self._coverage
+        self.falls_short = bool(
+            self._interval[1] < 1 - evidence.alpha and hidden > _HIDDEN_SHARE * evidence.alpha
+        )
 
     def details(self) -> dict[str, Any]:
         return {

@@ -215,7 +215,7 @@ class ConformalPredictor(BaseEstimator):
     ) -> Self:
         data = Data.of(X, y, groups, classifies(self.estimator))
         if not adopted:
-            for estimator in self._fitted_here():
+            for estimator in self._refitted():
                 require_refittable(estimator)
         copied = self._learn(data, learn)
         if copied is not None and (finding := flattery_of(copied, lambda: self._row_scores(data))):
@@ -226,10 +226,10 @@ class ConformalPredictor(BaseEstimator):
             warn(text, MissingCodeWarning)
         return self
 
-    def _fitted_here(self) -> list[Any]:
-        """The estimator, and those in the nonconformity measure."""
+    def _refitted(self) -> list[Any]:
+        """The estimators that must learn anew from each fit's rows."""
         if isinstance(self.estimator, ConformalPredictor):
-            return self.estimator._fitted_here()
+            return self.estimator._refitted()
         score = getattr(self, "nonconformity", None)
         parts = (getattr(score, name, None) for name in ("difficulty", "lower", "upper"))
         return [self.estimator, *filter(is_estimator, parts)]

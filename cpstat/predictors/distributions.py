@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from cpstat.arrays.inputs import Array, RandomState, as_vector
-from cpstat.arrays.ranks import exceeds, working_alpha
+from cpstat.arrays.ranks import exceeds, fewest_calibration_rows, working_alpha
 from cpstat.evidence import Evidence
 from cpstat.predictors.component import Outputs
 from cpstat.predictors.scored import ScoredPredictor
@@ -59,9 +59,12 @@ class DistributionPredictor(ScoredPredictor):
         if exceeds(least, farthest):
             level = working_alpha(least)
             reach = f" or use levels from {level} to {1 - level:g}" if level <= 0.5 else ""
-            where = " in some category" * bool(self._partition)
+            needed = "more"
+            if len(self.components_) == 1:
+                needed = f"at least {fewest_calibration_rows(farthest):,}"
+            where = " in each category" * bool(self._partition)
             warn(
-                f"The calibration rows{where} are too few for these levels, so some quantiles are "
+                f"These levels need {needed} calibration rows{where}, so some quantiles are "
                 f"infinite. Add rows{reach}."
             )
 

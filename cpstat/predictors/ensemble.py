@@ -137,8 +137,8 @@ class EnsemblePredictor(DistributionPredictor):
         if exceeds(least, alpha).all():
             enough = working_alpha(least.item())
             warn(
-                f"alpha={alpha:g} is below the least p-value that these calibration sets can give, "
-                "so bounds are infinite and sets hold every label. "
+                f"alpha={alpha:g} is below {enough}, the least p-value that these calibration sets "
+                "can give, so bounds are infinite and sets hold every label. "
                 f"Add rows{f' or use alpha >= {enough}' if enough < 1 else ''}."
             )
 

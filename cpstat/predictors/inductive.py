@@ -5,14 +5,14 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from cpstat.arrays.inputs import Array, RandomState, stream
 from cpstat.arrays.ranks import exact_alpha
 from cpstat.evidence.rows import as_features, distinct_labels, label_codes
-from cpstat.predictors.choices import Quantiles
 from cpstat.predictors.data import Data, match_columns
-from cpstat.predictors.models import is_fitted, thawed
+from cpstat.predictors.models import is_estimator, is_fitted, thawed
 from cpstat.predictors.nonconformity import Nonconformity
 from cpstat.predictors.single import SinglePredictor
 from cpstat.predictors.splits import Units
@@ -85,6 +85,7 @@ class InductiveCP(SinglePredictor):
     def calibrate(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Calibrate an estimator that is already fitted, on rows that it has never seen.
 
+        Rows that the estimator shows it was trained on are refused, but few show them all.
         If a difficulty, quantiles or the edges of bins must be learned, 30% of the rows go to that.
         """
         try:
@@ -108,6 +109,8 @@ class InductiveCP(SinglePredictor):
         return np.sort(np.concatenate([ranking.scores for ranking in rankings]))
 
     def _fit(self, data: Data) -> None:
+        if isinstance(self.estimator, FrozenEstimator):
+            self._adopt(self.estimator, data)
         split = Units(data, stream(self.seed_, "splits")).holdout(
             self.calibration_size, "calibration_size"
         )
@@ -116,10 +119,7 @@ class InductiveCP(SinglePredictor):
     def _calibrate(self, data: Data) -> None:
         # A copy, so that refitting the user's estimator later cannot outdate the scores.
         model = deepcopy(thawed(self.estimator))
-        if self._classify:
-            self.classes_ = _all_classes(np.asarray(model.classes_), self.classes_)
-        for fitted in (model, *filter(is_fitted, self._quantile_models())):
-            require_unseen(fitted, data)
+        self._adopt(model, data)
         recipe, units = self._recipe(data), Units(data, stream(self.seed_, "splits"))
         split = units.split(np.zeros(len(units), dtype=int))
         bins = recipe.partition and recipe.partition.chooses_edges(data.X)
@@ -127,10 +127,17 @@ class InductiveCP(SinglePredictor):
             split = units.holdout(1 - SPARE_SHARE, "The share of rows that calibrate")
         self._keep_components([recipe.calibrate(model, split, self.seed_, seen=False)], recipe)
 
-    def _quantile_models(self) -> list[Any]:
-        score = self.nonconformity
-        own = isinstance(score, Quantiles) and score.lower is not None
-        return [score.lower, score.upper] if own else []  # type: ignore[union-attr]
+    def _adopt(self, model: Any, data: Data) -> None:
+        """Check the rows against whatever was fitted before, and take in its classes."""
+        if self._classify:
+            self.classes_ = _all_classes(np.asarray(model.classes_), self.classes_)
+        ends = (getattr(self.nonconformity, end, None) for end in ("lower", "upper"))
+        for fitted in (model, *(end for end in ends if is_estimator(end) and is_fitted(end))):
+            require_unseen(fitted, data)
+
+    def _refitted(self) -> list[Any]:
+        """A wholly frozen estimator is checked as in ``calibrate``, and used as it is."""
+        return [] if isinstance(self.estimator, FrozenEstimator) else super()._refitted()
 
     def _guarantee(self, alpha: float, smooth: bool) -> Guarantee:
         return self._promise(float(1 - exact_alpha(alpha)), UNSEEN_BY_MODEL)

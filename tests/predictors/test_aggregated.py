@@ -84,10 +84,13 @@ def test_interval_is_the_hull_of_a_set_with_gaps(alpha):
     model = AggregatedCP(ExtraTreeRegressor(), n_components=4, random_state=0).fit(X, y)
     X_new, grid = rng.normal(size=(25, 2)), np.arange(-60.0, 80)
     intervals = model.predict_interval(X_new, alpha)
-    for i, x in enumerate(X_new):
-        accepted = grid[model.p_values(np.tile(x, (len(grid), 1)), grid) > alpha + 1e-12]
-        expected = accepted[[0, -1]] if len(accepted) else [intervals.prediction[i]] * 2
-        assert [intervals.lower[i], intervals.upper[i]] == pytest.approx(expected)
+    for x, lower, upper in zip(X_new, intervals.lower, intervals.upper, strict=True):
+        p = model.p_values(np.tile(x, (len(grid), 1)), grid)
+        if len(accepted := grid[p > alpha + 1e-12]):
+            assert [lower, upper] == pytest.approx(accepted[[0, -1]])
+        else:
+            assert lower == upper
+            assert model.p_values([x], [lower])[0] >= p.max()
 
 
 @pytest.mark.parametrize(
@@ -120,6 +123,7 @@ def test_recalibration_is_exact_even_for_an_invalid_rule(learner, make):
         assert abs(error.mean() - level) < mean_margin(error)
 
 
+@pytest.mark.filterwarnings("ignore::cpstat.warning.CopiesWarning")
 def test_recalibration_shrinks_the_sets_of_single_trees_on_spambase():
     X, y = (part.to_numpy() for part in cpstat.datasets.load("spambase"))
     rng, runs = np.random.default_rng(7), []

@@ -7,13 +7,13 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn import ensemble
-from sklearn.base import BaseEstimator, RegressorMixin, clone
+from sklearn.base import BaseEstimator, RegressorMixin, TransformerMixin, clone
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import Ridge, RidgeClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, TargetEncoder
+from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeRegressor
 
 import cpstat
@@ -169,11 +169,21 @@ def test_a_pipeline_gets_its_frame_by_name_and_is_named_in_the_conditions(groups
     assert model.stability(frame).epsilon > 0
 
 
-def test_a_target_encoder_before_the_forest_voids_the_guarantee():
-    levels = np.random.default_rng(0).integers(30, size=(99, 1))
-    with pytest.warns(CpstatWarning, match="target encoder"):
-        model = ForestOOB(make_pipeline(TargetEncoder(), FOREST), random_state=0).fit(levels, Y)
-    assert model.predict_interval(levels).guarantee.kind == "none"
+class Inconstant(TransformerMixin, BaseEstimator):
+    def fit(self, X, y=None):
+        return self
+
+    def fit_transform(self, X, y=None):
+        return -X
+
+    def transform(self, X):
+        return X
+
+
+def test_a_step_that_treats_training_rows_differently_voids_the_guarantee():
+    with pytest.warns(CpstatWarning, match="differently now than in fitting"):
+        model = ForestOOB(make_pipeline(Inconstant(), FOREST), random_state=0).fit(X, Y)
+    assert model.predict_interval(X).guarantee.kind == "none"
 
 
 class Foreign(RegressorMixin, BaseEstimator):
