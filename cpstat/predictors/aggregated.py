@@ -1,9 +1,10 @@
 """Cross, bootstrap and aggregated conformal predictors (Linusson et al. 2017, section 2)."""
 
-from typing import Any
+from typing import Any, ClassVar
 
-from cpstat.arrays.inputs import RandomState, as_count, require_choice
+from cpstat.arrays.inputs import RandomState, as_count
 from cpstat.arrays.merging import RULES
+from cpstat.predictors.base import Choices
 from cpstat.predictors.ensemble import EnsemblePredictor
 from cpstat.predictors.nonconformity import Nonconformity
 from cpstat.predictors.splits import Split, Units
@@ -120,6 +121,12 @@ class AggregatedCP(EnsemblePredictor):
         As for ``CrossCP``.
     """
 
+    _choices: ClassVar[Choices] = {
+        **EnsemblePredictor._choices,
+        "resampling": ("subsample", "bootstrap", "folds"),
+        "merge": RULES,
+    }
+
     def __init__(
         self,
         estimator: Any,
@@ -154,7 +161,6 @@ class AggregatedCP(EnsemblePredictor):
         self.random_state = random_state
 
     def _splits(self, units: Units) -> list[Split]:
-        require_choice(self.resampling, "resampling", ["subsample", "bootstrap", "folds"])
         count = as_count(self.n_components, "n_components", 1 + (self.resampling == "folds"))
         if self.resampling == "folds":
             return units.folds(count, "n_components")
@@ -163,5 +169,4 @@ class AggregatedCP(EnsemblePredictor):
         return [units.holdout(self.calibration_size, "calibration_size") for _ in range(count)]
 
     def _rule(self) -> tuple[str, int | None]:
-        require_choice(self.merge, "merge", RULES)
         return self.merge, self.order

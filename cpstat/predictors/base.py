@@ -1,8 +1,8 @@
 """What all predictors share: their verbs, the checks on input, and the making of Evidence."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from cpstat.arrays.inputs import Array, RandomState, as_seed, stream
+from cpstat.arrays.inputs import Array, RandomState, as_seed, require_choice, stream
 from cpstat.arrays.missing_codes import missing_codes
 from cpstat.arrays.p_values import smoothing_draws
 from cpstat.arrays.ranks import conformal_rank, exact_alpha, exceeds, warn_too_few_rows
@@ -38,6 +38,7 @@ from cpstat.warning import CopiesWarning, MissingCodeWarning, warn
 
 # Works on one block of rows: takes their positions and outputs, and returns arrays by name.
 BlockJob = Callable[[slice, Any], dict[str, Array]]
+Choices = Mapping[str, Collection[str]]
 
 
 class ConformalPredictor(BaseEstimator):
@@ -56,6 +57,9 @@ class ConformalPredictor(BaseEstimator):
     _exact = False
     _draws_per_row = 1
     _block_rows = 100_000
+    _makes_sets = True
+    # The values of each option that takes a name. The promise matrix tries them all.
+    _choices: ClassVar[Choices] = {}
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Fit and calibrate. Rows with the same value of ``groups`` are kept together."""
@@ -245,6 +249,13 @@ class ConformalPredictor(BaseEstimator):
         for name in [name for name in vars(self) if name.endswith("_") or name == "_seen"]:
             delattr(self, name)
         self._classify = classifies(self.estimator)
+        if self._classify and not self._makes_sets:
+            raise ValueError(
+                f"{type(self).__name__} makes intervals, so it needs a regressor. "
+                "For a classifier, use CrossCP or ForestOOB."
+            )
+        for name, choices in self._choices.items():
+            require_choice(getattr(self, name), name, choices)
         self.seed_ = as_seed(self._seed_source())
         if isinstance(data.X, pd.DataFrame):
             self.feature_names_in_ = data.X.columns.to_numpy(dtype=object)

@@ -1,12 +1,12 @@
 """The one implementation behind the cross, bootstrap and aggregated predictors."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
 
-from cpstat.arrays.inputs import Array, RandomState, require_choice, stream
+from cpstat.arrays.inputs import Array, RandomState, stream
 from cpstat.arrays.merging import RULES, apply_rule, ruger_order
 from cpstat.arrays.p_values import (
     inductive_p_values,
@@ -17,6 +17,7 @@ from cpstat.arrays.p_values import (
 from cpstat.arrays.ranks import exact_alpha, exceeds, working_alpha
 from cpstat.evidence import Components, Remark
 from cpstat.evidence.rows import take
+from cpstat.predictors.base import Choices
 from cpstat.predictors.component import Outputs
 from cpstat.predictors.data import Data
 from cpstat.predictors.distributions import DistributionPredictor
@@ -45,6 +46,7 @@ class EnsemblePredictor(DistributionPredictor):
     splitter: Any
     n_jobs: int | None
     _splits_read_data = False
+    _choices: ClassVar[Choices] = {"ties": ("shared", "independent")}
 
     def _splits(self, units: Units) -> list[Split]:
         raise NotImplementedError
@@ -54,7 +56,6 @@ class EnsemblePredictor(DistributionPredictor):
         return POOLED, None
 
     def _fit(self, data: Data) -> None:
-        require_choice(self.ties, "ties", ["shared", "independent"])
         units, recipe = Units(data, stream(self.seed_, "splits")), self._recipe(data)
         self._merge, order = self._rule()
         partition = recipe.partition

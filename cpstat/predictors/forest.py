@@ -1,15 +1,16 @@
 """Intervals and sets from a forest's out-of-bag errors (Wang, Wu and Nettleton 2023)."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from cpstat.arrays.inputs import Array, RandomState, require_choice, stream
+from cpstat.arrays.inputs import Array, RandomState, stream
 from cpstat.arrays.p_values import inductive_p_values
 from cpstat.arrays.ranks import conformal_rank
 from cpstat.evidence import Remark
 from cpstat.predictors.bagging import OutOfBag, grow_forest, training_columns
+from cpstat.predictors.base import Choices
 from cpstat.predictors.component import Outputs
 from cpstat.predictors.data import Data
 from cpstat.predictors.measures import AbsoluteError
@@ -48,6 +49,7 @@ class ForestOOB(StablePredictor, SinglePredictor):
     """
 
     _bags: OutOfBag
+    _choices: ClassVar[Choices] = {"rule": LIMITS}
 
     def __init__(
         self,
@@ -74,7 +76,6 @@ class ForestOOB(StablePredictor, SinglePredictor):
         return self._accept(X, y, groups, lambda data: self._fit(data, adopted=True), adopted=True)
 
     def _fit(self, data: Data, adopted: bool = False) -> None:
-        require_choice(self.rule, "rule", LIMITS)
         self._rule, recipe = self.rule, self._recipe(data)
         if self.rule == "zhang" and (recipe.partition or recipe.weights is not None):
             raise ValueError('rule="zhang" takes no categories or weights. Use rule="conformal".')

@@ -1,17 +1,17 @@
 """The jackknife, jackknife+ and CV+ (Barber et al. 2021), and jackknife+-after-bootstrap."""
 
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from cpstat.arrays.bags import binomial_bags, chance_of_unscored_row
-from cpstat.arrays.inputs import Array, RandomState, as_count, require_choice, stream
+from cpstat.arrays.inputs import Array, RandomState, as_count, stream
 from cpstat.arrays.plus import cv_plus_coverage
 from cpstat.arrays.ranks import exact_alpha
 from cpstat.evidence import Remark
 from cpstat.predictors.bagging import Bagged, OutOfBag, draw_bags, grow_forest, training_columns
-from cpstat.predictors.base import ConformalPredictor
+from cpstat.predictors.base import Choices, ConformalPredictor
 from cpstat.predictors.data import Data
 from cpstat.predictors.left_out import BagsLeftOut, Refits, full_fit, leave_one_out
 from cpstat.predictors.models import predictions
@@ -194,6 +194,8 @@ class JackknifePlusAB(PlusPredictor):
     estimator_, errors_, n_calibration_, n_components_, seed_
     """
 
+    _choices: ClassVar[Choices] = {"bags": ("binomial", "fixed", "forest")}
+
     def __init__(
         self,
         estimator: Any,
@@ -215,7 +217,6 @@ class JackknifePlusAB(PlusPredictor):
         return self._accept(X, y, groups, lambda data: self._fit(data, adopted=True), adopted=True)
 
     def _fit(self, data: Data, adopted: bool = False) -> None:
-        require_choice(self.bags, "bags", ["binomial", "fixed", "forest"])
         units = Units(data, stream(self.seed_, "splits"))
         self._unscored_chance: float | None = None
         if adopted:

@@ -30,6 +30,13 @@ _LABEL_SCORES = {
 }
 
 
+def score_names(classify: bool) -> list[str]:
+    """The first two are the default, as "auto" and by its own name."""
+    if classify:
+        return [*_LABEL_SCORES, *NAMED_FOR_LABELS]
+    return ["auto", "absolute", *NAMED_FOR_NUMBERS]
+
+
 def resolve(nonconformity: Any, classes: Array | None) -> Measure:
     """Regression has no classes."""
     if isinstance(nonconformity, type):
@@ -38,13 +45,11 @@ def resolve(nonconformity: Any, classes: Array | None) -> Measure:
         if callable(nonconformity):
             return CustomError(nonconformity)
         if not isinstance(nonconformity, Residual | Quantiles):
-            names = ["auto", "absolute", *NAMED_FOR_NUMBERS]
-            require_choice(nonconformity, "For a regressor, nonconformity", names)
+            require_choice(nonconformity, "For a regressor, nonconformity", score_names(False))
             nonconformity = NAMED_FOR_NUMBERS.get(nonconformity, Residual())
         return AbsoluteError() if nonconformity == Residual() else BandError(nonconformity)
     if not callable(nonconformity) and not isinstance(nonconformity, AdaptiveSets):
-        names = [*_LABEL_SCORES, *NAMED_FOR_LABELS]
-        require_choice(nonconformity, "For a classifier, nonconformity", names)
+        require_choice(nonconformity, "For a classifier, nonconformity", score_names(True))
         nonconformity = (_LABEL_SCORES | NAMED_FOR_LABELS)[nonconformity]
     if isinstance(nonconformity, AdaptiveSets):
         return AdaptiveMeasure(classes, nonconformity)

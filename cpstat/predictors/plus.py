@@ -1,6 +1,6 @@
 """The one implementation behind the jackknife, jackknife+, CV+ and their bootstrap form."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from cpstat.predictors.copies import RowScores
 from cpstat.predictors.data import Data
 from cpstat.predictors.left_out import LeftOut
 from cpstat.predictors.measuring import Request, refit_stability
-from cpstat.predictors.models import classifies, predictions
+from cpstat.predictors.models import predictions
 from cpstat.predictors.stable import StablePredictor
 from cpstat.results import Guarantee, Stability
 from cpstat.results.guarantee import NO_BOUND
@@ -27,21 +27,12 @@ class PlusPredictor(StablePredictor):
     """A subclass makes the left-out models, and hands them to ``_keep``."""
 
     _plus = True
+    _makes_sets = False
 
     @property
     def estimator_(self) -> Any:
         """The model of all rows, which makes the point prediction."""
         return self._left_out.model
-
-    def _learn(
-        self, data: Data, learn: Callable[[Data], None], classes: Array | None = None
-    ) -> Array | None:
-        if classifies(self.estimator):
-            raise ValueError(
-                f"{type(self).__name__} makes intervals, so it needs a regressor. "
-                "For a classifier, use CrossCP or ForestOOB."
-            )
-        return super()._learn(data, learn, classes)
 
     def _keep(self, left_out: LeftOut, data: Data, pooled: bool = False) -> None:
         """With ``pooled``, all errors are added to one centre."""

@@ -2,21 +2,21 @@
 
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from joblib import effective_n_jobs
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
-from cpstat.arrays.inputs import Array, RandomState, as_count, require_choice, stream
+from cpstat.arrays.inputs import Array, RandomState, as_count, stream
 from cpstat.arrays.p_values import inductive_p_values
 from cpstat.arrays.ranks import conformal_rank, exact_alpha, exceeds
 from cpstat.arrays.ridge import accepted_range, line_counts
 from cpstat.evidence import Remark
 from cpstat.evidence.rows import row_hashes, take
 from cpstat.predictors.bands import BandError
-from cpstat.predictors.base import ConformalPredictor
+from cpstat.predictors.base import Choices, ConformalPredictor
 from cpstat.predictors.data import Data
 from cpstat.predictors.linear import dense, ridge_fit
 from cpstat.predictors.models import fit_model, predictions
@@ -54,6 +54,8 @@ class TransductiveCP(ConformalPredictor):
     estimator_, n_calibration_, classes_, seed_
     """
 
+    _choices: ClassVar[Choices] = {"scoring": ("shared", "leave-one-out")}
+
     def __init__(
         self,
         estimator: Any,
@@ -82,7 +84,6 @@ class TransductiveCP(ConformalPredictor):
         return self._point((self._new_rows(X), None))
 
     def _fit(self, data: Data) -> None:
-        require_choice(self.scoring, "scoring", ["shared", "leave-one-out"])
         self._grid_size = as_count(self.grid_size, "grid_size", minimum=2)
         classes = self.classes_ if self._classify else None
         measure = resolve(self.nonconformity, classes)

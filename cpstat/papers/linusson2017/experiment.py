@@ -1,5 +1,6 @@
 """Everything that is measured on one random split of spambase."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +25,7 @@ from cpstat.papers.linusson2017.ranking import Counts, Rows, component_scores, s
 from cpstat.predictors.aggregated import AggregatedCP, CrossCP
 from cpstat.predictors.inductive import InductiveCP
 from cpstat.predictors.recalibrated import RecalibratedCP
+from cpstat.warning import CopiesWarning
 
 FOLDS = 10
 LEVELS = np.arange(101) / 100
@@ -96,7 +98,9 @@ def one_split(plan: Plan, rng: np.random.Generator) -> dict[str, dict[str, Any]]
     seed = as_seed(rng)
 
     def fit(predictor: Any) -> Any:
-        return predictor.set_params(random_state=seed).fit(rows.X_train, rows.y_train)
+        # Spambase's copies are separate e-mails, and the paper keeps them.
+        with warnings.catch_warnings(action="ignore", category=CopiesWarning):
+            return predictor.set_params(random_state=seed).fit(rows.X_train, rows.y_train)
 
     forests = fit(CrossCP(RandomForestClassifier(max(FOREST_SIZES)), n_folds=FOLDS))
     counts = {forest_name(B): c for B, c in smaller_forests(forests, rows, FOREST_SIZES).items()}
