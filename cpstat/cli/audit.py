@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from cpstat.cli.combinations import check_one_predictor, check_source, typed
+from cpstat.cli.command import Command
 from cpstat.cli.console import Console, open_console, print_result
 from cpstat.cli.methods import AGGREGATES
 from cpstat.cli.options import (
@@ -34,7 +35,7 @@ _FITTING = (
 )
 
 
-@click.command("audit", context_settings={"show_default": True})
+@click.command("audit", cls=Command, context_settings={"show_default": True})
 @source_options
 @column_options
 @report_options("audit.html")

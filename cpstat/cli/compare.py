@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from cpstat.cli.combinations import check_predictors, check_source
+from cpstat.cli.command import Command
 from cpstat.cli.console import open_console, print_result
 from cpstat.cli.methods import METHODS
 from cpstat.cli.models import MODELS
@@ -23,7 +24,7 @@ from cpstat.cli.outputs import check_report_paths, input_paths, write_reports
 from cpstat.cli.predictor_options import predictor_options
 
 
-@click.command("compare", context_settings={"show_default": True})
+@click.command("compare", cls=Command, context_settings={"show_default": True})
 @source_options
 @column_options
 @report_options("comparison.html")

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from cpstat.cli.combinations import check_source
+from cpstat.cli.command import Command
 from cpstat.cli.console import BadInput, open_console, print_result
 from cpstat.cli.options import (
     OUTPUT_FILE,
@@ -18,7 +19,7 @@ from cpstat.cli.options import (
 from cpstat.cli.outputs import check_report_paths, input_paths
 
 
-@click.command("crosscheck", context_settings={"show_default": True})
+@click.command("crosscheck", cls=Command, context_settings={"show_default": True})
 @source_options
 @column_options
 @click.option("--json", type=OUTPUT_FILE, help="Also write the result as JSON.")

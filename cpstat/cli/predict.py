@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from cpstat.cli.combinations import check_one_predictor
+from cpstat.cli.command import Command
 from cpstat.cli.console import open_console, print_result
 from cpstat.cli.methods import METHODS
 from cpstat.cli.options import (
@@ -23,7 +24,7 @@ from cpstat.cli.outputs import check_table_path, input_paths
 from cpstat.cli.predictor_options import one_predictor_options, stability_options
 
 
-@click.command("predict", context_settings={"show_default": True})
+@click.command("predict", cls=Command, context_settings={"show_default": True})
 @click.argument("file", metavar="TRAIN", type=TABLE_FILE)
 @click.option("--new", type=TABLE_FILE, required=True, help="The rows to predict.")
 @click.option("--new-sheet", metavar="NAME", help="The sheet of --new, if not that of --sheet.")

@@ -4,10 +4,11 @@ import os
 
 import click
 
+from cpstat.cli.command import Command
 from cpstat.cli.console import open_console, print_result
 
 
-@click.command("reproduce", context_settings={"show_default": True})
+@click.command("reproduce", cls=Command, context_settings={"show_default": True})
 @click.argument("paper", type=click.Choice(["linusson2017", "wang2023"]))
 @click.option("--out", required=True, metavar="DIR", help="Folder for the results; made if new.")
 @click.option("--quick", is_flag=True, help="A small run, which leaves many claims undecided.")

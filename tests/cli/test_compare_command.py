@@ -72,7 +72,7 @@ def test_r_s_file_with_a_title_gives_the_clean_file_s_numbers(cli, houses):
 def test_under_a_shift_the_unweighted_method_is_passed_over(cli, houses):
     houses[0].assign(w=houses[0].area ** 3).to_csv("sold.csv", index=False)
     printed = cli(
-        f"{USUAL} --splits 20 --model linear --weights w "
+        "compare sold.csv --target price --splits 20 --json c.json --model linear --weights w "
         "--method inductive --method cv-plus --folds 3"
     )
     weighted, plain = stored()["summary"]

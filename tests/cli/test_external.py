@@ -134,7 +134,7 @@ def test_a_whole_audit_finds_the_fault_and_advises_in_flags(cli):
         ("y,lo,hi\n1,0,2", "out.csv --target y --lower lo", "with --alpha"),
         ("y,lo,hi\n1,0,2", f"{BOUNDS} --method oob", "--method has no use"),
         ("y,lo,hi\n1,0,2", f"{BOUNDS} --sets lo", "one at a time"),
-        ("y,lo,hi\n1,0,2", f"{BOUNDS} --upper LO", "both name"),
+        ("y,lo,hi\n1,0,2", "out.csv --target y --lower lo --upper LO --alpha 0.1", "both name"),
         ("y,lo,hi\n1,0,2", "out.csv --target y --n-calibration 9", "applies only with"),
         ("y,lo,hi\n1,0,2", "out.csv --target y --shift-to out.csv", "--test FILE"),
         ("y,lo,hi\n1,2,0\n5,7,4", BOUNDS, "swapped"),

@@ -12,7 +12,8 @@ from cpstat.cli.methods import build_predictor
 from cpstat.cli.models import build_model
 from cpstat.cli.settings import Settings
 
-USUAL = "predict sold.csv --target price --new new.csv --model linear"
+FILES = "predict sold.csv --target price --new new.csv"
+USUAL = f"{FILES} --model linear"
 FEATURES = ["area", "town"]
 AWKWARD = ["007", "1e3", "NA", "=1+1", "@home", "-5", "e\u0301", 'a,"b"', "12345678901234567890"]
 
@@ -59,7 +60,7 @@ def test_a_sheet_s_leading_zeros_are_kept(cli, houses):
     book.active.append([42, 3.5, "north"])
     book.active["A2"].number_format = "00000"
     book.save("new.xlsx")
-    cli(f"{USUAL} --new new.xlsx --out out.csv")
+    cli("predict sold.csv --target price --new new.xlsx --model linear --out out.csv")
     assert Path("out.csv").read_text().splitlines()[1].startswith("00042,")
 
 
@@ -138,7 +139,7 @@ def test_weights_follow_their_rows_and_are_no_feature(cli, evidence_of, houses, 
     for name, frame in {"sold.csv": sold, "new.csv": new}.items():
         frame.assign(w=frame.area**2).to_csv(name, index=False)
     flags = f"--weights w --method {method} --model {model}"
-    cli(f"{USUAL} {flags} --out out.csv")
+    cli(f"{FILES} {flags} --out out.csv")
     settings = Settings(model, None, method, 0, 1, weights=lambda X: X.area**2)
     predictor = build_predictor(method, "regression", len(sold), settings)
     expected = predictor.fit(sold[FEATURES], sold.price).predict_interval(new[FEATURES])
@@ -185,5 +186,7 @@ def test_quantiles_and_exceedance_come_from_the_signed_errors(cli, houses):
 def test_bad_input_is_named_and_nothing_is_touched(cli, houses, tmp_path, flags, message):
     Path("out.csv").write_text("earlier")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    assert message in cli(f"{USUAL} --out out.csv {flags}", status=2)
+    usual = {"--target": "price", "--out": "out.csv"}
+    rest = " ".join(f"{flag} {value}" for flag, value in usual.items() if flag not in flags)
+    assert message in cli(f"predict sold.csv --new new.csv --model linear {rest} {flags}", status=2)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
