@@ -48,7 +48,7 @@ _FITTING = (
 @click.option("--lower", metavar="COLUMN", help="Audit these lower bounds, and fit nothing.")
 @click.option("--upper", metavar="COLUMN", help="Audit these upper bounds, and fit nothing.")
 @columns_option("--sets", "Audit these sets: one column of labels, or a column per label.")
-@click.option("--p-values", metavar="COLUMN", help="Audit these p-values of the true outcomes.")
+@columns_option("--p-values", "Audit these p-values: the true outcomes', or a column per label.")
 @click.option("--prediction", metavar="COLUMN", help="Point predictions beside bounds or sets.")
 @click.option("--n-calibration", type=click.IntRange(1), help="Calibration rows behind them.")
 @click.option("--independent", is_flag=True, help="They share no calibration rows.")
@@ -116,7 +116,7 @@ def _audit_external(given: dict[str, Any], console: Console) -> Any:
 
         check_sheet("--sheet", given["sheet"], given["file"])
         options = gather(ReadOptions, given)
-        table = read_table(given["file"], options, given["target"] or given["p_values"])
+        table = read_table(given["file"], options, given["target"] or given["p_values"][0])
         evidence, table = read_evidence(table, gather(Roles, given), gather(Claim, given))
     return audit_external(evidence, table, gather(Design, given), gather(Breakdown, given), console)
 

@@ -31,7 +31,7 @@ def run_audit(
     console: Console,
 ) -> cpstat.Audit:
     samples = problem.samples
-    by, time = breakdown.read(problem.tables[-1])
+    by, time = breakdown.read(problem.tables[-1], problem.tables[0])
     train, test = (
         samples if len(samples) == 2 else split(samples[0], design.test_size, settings.seed)
     )
@@ -61,7 +61,7 @@ def run_audit(
 def audit_external(
     evidence: cpstat.Evidence, table: Table, design: Design, breakdown: Breakdown, console: Console
 ) -> cpstat.Audit:
-    arguments = audit_arguments(*breakdown.read(table), slice(None))
+    arguments = audit_arguments(*breakdown.read(table, table), slice(None))
     return _audit(
         evidence, design, table.notes, console, arguments | {"source": {"Data": table.name}}
     )

@@ -5,8 +5,12 @@ from typing import Any
 
 import pandas as pd
 
-from cpstat.cli.tables.columns import convert, infer_kind
+from cpstat.cli.tables.columns import Kind, convert, infer_kind
+from cpstat.cli.tables.spellings import Written, check_numbered_categories, respelled
 from cpstat.cli.tables.table import Table
+
+# The audit reports so many different numbers one by one, and cuts more into bins.
+_MOST_LEVELS = 30
 
 
 @dataclass(frozen=True)
@@ -17,17 +21,29 @@ class Breakdown:
     time: str | None
     text: tuple[str, ...]
 
-    def read(self, table: Table) -> tuple[pd.DataFrame, pd.Series | None]:
-        """A row for each row of the table."""
+    def read(self, table: Table, first: Table) -> tuple[pd.DataFrame, pd.Series | None]:
+        """A row for each row of the table. Columns have the type that they have in `first`."""
         # Most of these columns are features too, whose notes are already taken.
         table = replace(table, notes=[])
         text = set(map(table.match, self.text))
         by = {}
         for name in (table.column(wanted, "--by") for wanted in self.by):
-            kind = "text" if name in text else infer_kind(table, name)
-            by[name] = convert(table, name, kind, verbatim=name in text)
+            kind = "text" if name in text else _kind(name, table, first)
+            by[name] = values = convert(table, name, kind, verbatim=name in text)
+            if kind in ("text", "code"):
+                by[name] = respelled(Written(table, values), verbatim=name in text)
+            elif kind == "number" and values.nunique() <= _MOST_LEVELS:
+                check_numbered_categories([table], name)
         time = None if self.time is None else _times(table, table.column(self.time, "--time"))
         return pd.DataFrame(by, index=table.cells.index), time
+
+
+def _kind(name: str, table: Table, first: Table) -> Kind:
+    # A test file can lack the leading zeros by chance.
+    kind, earlier = infer_kind(table, name), first.match(name)
+    if kind == "number" and first is not table and earlier and infer_kind(first, earlier) == "code":
+        return "code"
+    return kind
 
 
 def audit_arguments(by: pd.DataFrame, time: pd.Series | None, rows: Any) -> dict[str, Any]:
@@ -41,7 +57,8 @@ def audit_arguments(by: pd.DataFrame, time: pd.Series | None, rows: Any) -> dict
 
 def _times(table: Table, name: str) -> pd.Series:
     kind = infer_kind(table, name)
-    times = convert(table, name, kind)
+    # Months and hours are often padded with zeros.
+    times = convert(table, name, "number" if kind == "code" else kind)
     if times.isna().any():
         raise ValueError(
             f"{table.place(times.isna().idxmax(), name)}: the time is missing. Give every row "

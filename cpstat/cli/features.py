@@ -7,8 +7,11 @@ import numpy as np
 import pandas as pd
 
 from cpstat.cli.tables.columns import Kind, convert, infer_kind, present_cells
+from cpstat.cli.tables.gap_codes import gap_code_notes
+from cpstat.cli.tables.spellings import Written, respelled
 from cpstat.cli.tables.table import Table, counted, label_key, listing
 from cpstat.predictors.encoding import MOST_LEVELS
+from cpstat.results.disclosure import Quoting
 
 _ID_NAME = re.compile(r"(?i:(?:.*[ ._-])?(?:uu)?id|row[ ._]?(?:id|num(?:ber)?))|.*[a-z]I[Dd]")
 # What R, readr and pandas call row names after one more trip through a file.
@@ -48,6 +51,10 @@ def choose_features(
         )
     keep = [table.column(name, "--keep") for name in roles.keep]
     text = [table.column(name, "--text") for name in roles.text]
+    if both := [
+        n for n in (table.column(n, "--number") for n in table.options.number) if n in text
+    ]:
+        raise ValueError(f"--text and --number both name {listing(both)}. Choose one.")
     kinds: dict[str, Kind] = {}
     for name in table.cells.columns.drop([*taken, *left_out]):
         if name not in keep and (why := _reason_to_leave_out(table, name, as_text=name in text)):
@@ -57,12 +64,19 @@ def choose_features(
     return kinds, [f"Column {name!r} was left out: {why}." for name, why in left_out.items()]
 
 
-def read_features(table: Table, kinds: dict[str, Kind], text: list[str]) -> pd.DataFrame:
+def read_features(
+    table: Table,
+    kinds: dict[str, Kind],
+    text: list[str],
+    training: tuple[Table, pd.DataFrame] | None = None,
+) -> pd.DataFrame:
+    """`training` holds the first file and its features, whose spelling a later file takes."""
     columns = {
         name: _read_feature(
             table,
             table.column(name, "a feature of the training file; add it, or pass it to --drop"),
             kind,
+            Written(training[0], training[1][name]) if training else None,
             verbatim=name in text,
         )
         for name, kind in kinds.items()
@@ -83,8 +97,12 @@ def unfamiliar_values(train: pd.DataFrame, other: pd.DataFrame, table: Table) ->
                 "shares no value with" if len(unseen) == len(present) else "has values absent from"
             )
             notes.append(
-                f"{place} {what} the training file: {listing(unseen.unique(), 3)}, in "
-                f"{counted(len(unseen), 'row')}. Check that both spell its categories alike."
+                Quoting(
+                    f"{place} {what} the training file: ",
+                    unseen.tolist(),
+                    f", in {counted(len(unseen), 'row')}. Check that both spell its categories "
+                    "alike.",
+                )
             )
     return notes
 
@@ -107,13 +125,28 @@ def _reason_to_leave_out(table: Table, name: str, *, as_text: bool) -> str | Non
         )
     if len(cells) < _FEWEST_ROWS_TO_JUDGE or cells.nunique() < 0.95 * len(cells):
         return None
-    if _ID_NAME.fullmatch(name) or as_text or infer_kind(table, name) == "text":
-        return "it identifies rows, with a different value in all or nearly all of them"
-    return None
+    why = "it identifies rows, with a different value in all or nearly all of them"
+    if _ID_NAME.fullmatch(name) or as_text:
+        return why
+    kind = infer_kind(table, name)
+    if kind == "code":
+        return f"{why}. If its codes are quantities, pass --number {name!r}"
+    return why if kind == "text" else None
 
 
-def _read_feature(table: Table, name: str, kind: Kind, *, verbatim: bool) -> pd.Series:
+def _read_feature(
+    table: Table, name: str, kind: Kind, like: Written | None, *, verbatim: bool
+) -> pd.Series:
     values = convert(table, name, kind, verbatim=verbatim)
+    if kind == "number":
+        table.notes += gap_code_notes(table, values)
+    elif kind != "date":
+        values = respelled(Written(table, values), like, verbatim=verbatim)
+    if kind == "code" and like is None:
+        table.notes.append(
+            f"{table.name}: column {name!r} is written as codes, with leading zeros or the like, "
+            f"so it was read as categories. If it is a quantity, pass --number {name!r}."
+        )
     if doubt := _doubt(values.dropna(), kind):
         table.notes.append(f"{table.name}: column {name!r} {doubt}")
     return values
@@ -123,7 +156,7 @@ def _doubt(values: pd.Series, kind: Kind) -> str | None:
     """What the user should know about a column that is kept."""
     if _ID_NAME.fullmatch(str(values.name)) and values.duplicated().any():
         return "looks like an identifier that repeats. If its rows belong together, use --groups."
-    if kind == "text" and values.nunique() > MOST_LEVELS:
+    if kind in ("text", "code") and values.nunique() > MOST_LEVELS:
         return (
             f"is text with {values.nunique():,} different values. "
             f"The model tells apart only the {MOST_LEVELS} most frequent."

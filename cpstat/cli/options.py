@@ -84,6 +84,7 @@ column_options = together(
     columns_option("--drop", "Leave a column out."),
     columns_option("--keep", "Keep a column that looks like an identifier."),
     columns_option("--text", "Read a column as categories, exactly as written."),
+    columns_option("--number", "Read a column as numbers, though it has leading zeros."),
 )
 
 file_options = together(
@@ -93,9 +94,22 @@ file_options = together(
         "--delimiter", metavar="CHAR", callback=_delimiter, help="Needed unless , ; | or tab."
     ),
     click.option("--skip", type=click.IntRange(0), default=0, help="Lines above the header."),
+    click.option(
+        "--header/--no-header",
+        default=None,
+        show_default=False,
+        help="Whether a line names the columns. Without one, they are column1, column2, ...",
+    ),
     click.option("--decimal", type=click.Choice([".", ","]), help="Settles numbers like 1,234."),
     click.option(
         "--date-order", type=click.Choice(["dmy", "mdy"]), help="Settles dates like 01/02/2024."
     ),
     click.option("--na", metavar="TEXT", multiple=True, help="A missing-value code. Repeatable."),
+    click.option(
+        "--not-na",
+        type=float,
+        metavar="NUMBER",
+        multiple=True,
+        help="A real value that looks like a missing-value code. Repeatable.",
+    ),
 )

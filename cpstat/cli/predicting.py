@@ -12,6 +12,7 @@ from cpstat.cli.features import named_like_identifier
 from cpstat.cli.methods import build_predictor
 from cpstat.cli.problem import Problem
 from cpstat.cli.settings import Margin, Settings
+from cpstat.cli.tables.codes import LONG
 from cpstat.cli.tables.columns import convert
 from cpstat.cli.tables.sets import set_text
 from cpstat.cli.tables.table import Table, as_written, counted, name_key
@@ -104,10 +105,18 @@ def _copied_columns(problem: Problem, request: Request) -> dict[str, Any]:
             columns["rownames" if unnamed else name] = as_written(table, name)
             identified |= table.cells[name].is_unique
         elif request.all_columns:
-            columns[name] = X[features[name]].reset_index(drop=True)
+            columns[name] = _feature(table, name, X[features[name]].reset_index(drop=True))
     # Empty rows and totals are skipped, so the position alone may not lead back to the input.
     lines = {} if identified else {f"input_{table.row_word}": table.cells.index.to_numpy()}
     return lines | columns
+
+
+def _feature(table: Table, name: str, values: pd.Series) -> pd.Series:
+    """As it was read, unless reading can have changed a code."""
+    is_long = values.dtype.kind == "f" and (values.abs() >= LONG).any()
+    if values.dtype == object or is_long or name in table.stored:
+        return as_written(table, name).where(values.notna(), None)
+    return values
 
 
 def _outcomes(table: Table, name: str) -> pd.Series:

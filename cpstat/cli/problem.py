@@ -9,8 +9,17 @@ from sklearn.model_selection import GroupShuffleSplit, ShuffleSplit
 
 from cpstat.cli.features import Roles, choose_features, read_features, unfamiliar_values
 from cpstat.cli.tables.columns import Kind, convert, infer_kind
+from cpstat.cli.tables.spellings import Written, respelled
 from cpstat.cli.tables.table import Table, counted, listing
-from cpstat.cli.target import as_labels, check_spellings, choose_task, rare_class_notes, read_target
+from cpstat.cli.target import (
+    as_classes,
+    check_numbers,
+    choose_task,
+    rare_class_notes,
+    read_labels,
+    read_target,
+)
+from cpstat.results.disclosure import Quoting
 
 
 @dataclass(frozen=True)
@@ -43,17 +52,23 @@ class Problem:
 
     def with_new_rows(self, table: Table) -> "Problem":
         """With one more sample, whose outcomes are unknown."""
-        X = read_features(table, self.kinds, self.text)
+        X = read_features(table, self.kinds, self.text, (self.tables[0], self.samples[0].X))
         X.index += sum(len(sample.X) for sample in self.samples)
         notes = [*self.notes, *table.notes, *unfamiliar_values(self.samples[0].X, X, table)]
         samples = [*self.samples, Sample(X, pd.Series(np.nan, X.index), None)]
         return replace(self, samples=samples, tables=[*self.tables, table], notes=notes)
 
+    def task_text(self) -> str:
+        lead, reason = f"{self.task}, because ", self.task_reason
+        if isinstance(reason, Quoting):
+            return Quoting(lead + reason.before, reason.rows, reason.after)
+        return lead + reason
+
     def provenance(self) -> dict[str, str | int]:
         return {
             "Data": self.tables[0].name,
             "Target": self.target,
-            "Task": f"{self.task}, because {self.task_reason}",
+            "Task": self.task_text(),
             **({"Grouped by": self.groups} if self.groups else {}),
             "Rows read": self.rows_read,
             "Rows dropped": self.rows_dropped,
@@ -75,14 +90,10 @@ def prepare(tables: Sequence[Table], roles: Roles) -> Problem:
         read_target(table, table.column(target, "--target"), kind, verbatim=target in text)
         for table in tables
     ]
-    if kind == "text" and target not in text:
-        check_spellings(list(zip(tables, targets, strict=True)))
     labelled = [with_target(table, y) for table, y in zip(tables, targets, strict=True)]
-    targets = [y.dropna().rename(target) for y in targets]
-    task, reason = choose_task(targets[0], kind, roles.task)
-    if task == "classification" and kind == "number":
-        labels = as_labels(pd.concat(targets, keys=range(len(targets))))
-        targets = [labels.loc[i] for i in range(len(targets))]
+    written = [Written(table, y.dropna()) for table, y in zip(labelled, targets, strict=True)]
+    targets, task, reason = _outcomes(written, kind, roles.task, verbatim=target in text)
+    targets = [y.rename(target) for y in targets]
 
     kinds, omissions = choose_features(labelled[0], roles, {target: "--target"})
     if not kinds:
@@ -92,11 +103,15 @@ def prepare(tables: Sequence[Table], roles: Roles) -> Problem:
         )
 
     samples: list[Sample] = []
+    known_groups = None
     for table, y in zip(labelled, targets, strict=True):
-        X = read_features(table, kinds, text)
+        X = read_features(table, kinds, text, (first, samples[0].X) if samples else None)
         # The index numbers the rows of all tables, so it still names a row after any split.
         X.index += sum(len(sample.X) for sample in samples)
-        grouping = read_groups(table, groups, verbatim=groups in text) if groups else None
+        grouping = None
+        if groups:
+            grouping = read_groups(table, groups, known_groups, verbatim=groups in text)
+            known_groups = known_groups or Written(table, pd.Series(grouping, name=groups))
         samples.append(Sample(X, y.set_axis(X.index), grouping))
     rows_read = sum(len(table.cells) for table in tables)
     notes = [note for table in labelled for note in table.notes] + omissions
@@ -107,6 +122,20 @@ def prepare(tables: Sequence[Table], roles: Roles) -> Problem:
     return Problem(
         samples, labelled, kinds, text, target, groups, task, reason, rows_read, rows_dropped, notes
     )
+
+
+def _outcomes(
+    written: list[Written], kind: Kind, task: str | None, *, verbatim: bool
+) -> tuple[list[pd.Series], str, str]:
+    """Each file's target, the task, and the reason for it."""
+    if kind != "number":
+        labels = read_labels(written, verbatim=verbatim)
+        return labels, *choose_task(labels[0], kind, task)
+    check_numbers(written)
+    task, reason = choose_task(written[0].values, kind, task)
+    if task == "regression":
+        return [column.values for column in written], task, reason
+    return as_classes(read_labels(written, verbatim=verbatim)), task, reason
 
 
 def split(sample: Sample, test_size: float, seed: int) -> tuple[Sample, Sample]:
@@ -136,7 +165,7 @@ def with_target(table: Table, y: pd.Series) -> Table:
     return replace(table, cells=table.cells[y.notna()], notes=notes)
 
 
-def read_groups(table: Table, wanted: str, *, verbatim: bool) -> np.ndarray:
+def read_groups(table: Table, wanted: str, like: Written | None, *, verbatim: bool) -> np.ndarray:
     name = table.column(wanted, "--groups")
     groups = convert(table, name, "text", verbatim=verbatim)
     if groups.isna().any():
@@ -144,7 +173,7 @@ def read_groups(table: Table, wanted: str, *, verbatim: bool) -> np.ndarray:
             f"{table.place(groups.isna().idxmax(), name)}: the group is missing. Give every row "
             "a group; a row that stands alone needs one of its own."
         )
-    return groups.to_numpy()
+    return respelled(Written(table, groups), like, verbatim=verbatim).to_numpy()
 
 
 def _mismatches(samples: list[Sample], tables: Sequence[Table]) -> list[str]:
@@ -157,6 +186,10 @@ def _mismatches(samples: list[Sample], tables: Sequence[Table]) -> list[str]:
                 f"{table.name} has the labels {listing(test.y.unique().tolist())}, and "
                 f"{tables[0].name} has {listing(train.y.unique().tolist())}. Code them alike."
             )
+        if train.y.dtype.kind != "f" and len(unseen := test.y[~test.y.isin(train.y)]):
+            before = f"{table.name} has labels absent from the training file: "
+            after = ". No set can hold them. Check that both files spell the labels alike."
+            notes.append(Quoting(before, unseen.tolist(), after))
         if train.groups is None or test.groups is None:
             continue
         if shared := set(train.groups) & set(test.groups):

@@ -12,6 +12,7 @@ from cpstat.arrays.inputs import Array
 from cpstat.cli.problem import Problem
 from cpstat.cli.settings import Settings
 from cpstat.cli.tables.bounds import read_between
+from cpstat.cli.tables.spellings import check_numbered_categories
 from cpstat.cli.tables.table import listing
 from cpstat.predictors.mondrian import MOST_CODES
 
@@ -63,12 +64,28 @@ def _mondrian(problem: Problem, settings: Settings) -> str | list[str] | None:
                 f"--mondrian needs a feature, and {listing(unknown)} is none. For the target's "
                 "classes use --mondrian class; for an identifier, add --keep."
             )
-        binned = any(
-            X[name].dtype.kind in "fM" and X[name].nunique() > MOST_CODES for name in chosen
-        )
+        cut = [n for n in chosen if X[n].dtype.kind in "fM" and X[n].nunique() > MOST_CODES]
+        for name in chosen:
+            _check_numbers(problem, name, binned=name in cut)
+        binned = bool(cut)
     if settings.mondrian_bins and not binned:
         raise ValueError(
             "--mondrian names categories, so --mondrian-bins has nothing to cut. It applies to "
             f"predicted numbers, and to columns of more than {MOST_CODES} different numbers."
         )
     return chosen
+
+
+def _check_numbers(problem: Problem, name: str, *, binned: bool) -> None:
+    """Numbers in --mondrian may be codes, each of which was meant to get its own guarantee."""
+    values = problem.samples[0].X[name].dropna()
+    if values.dtype.kind != "f":
+        return
+    if not binned:
+        check_numbered_categories(problem.tables, name)
+    elif (values % 1 == 0).all() and not problem.tables[0].declares_number(name):
+        problem.notes.append(
+            f"--mondrian cuts the {values.nunique():,} different numbers in {name!r} into bins, "
+            f"and the guarantee is for the bins. If they are codes, --text {name!r} makes each a "
+            "category."
+        )

@@ -13,7 +13,8 @@ from cpstat.cli.options import gather
 from cpstat.cli.problem import Problem, prepare
 from cpstat.cli.remedies import resolve
 from cpstat.cli.settings import Settings
-from cpstat.cli.tables.reading import WORKBOOK_SUFFIXES, read_table
+from cpstat.cli.tables.header import name_like
+from cpstat.cli.tables.reading import PARQUET_SUFFIXES, WORKBOOK_SUFFIXES, read_table
 from cpstat.cli.tables.table import ReadOptions, Table
 
 
@@ -35,7 +36,7 @@ def load_given(given: Mapping[str, Any], console: Console) -> tuple[Problem, Set
     source, options = gather(Source, given), gather(ReadOptions, given)
     problem = load_problem(source, options, gather(Roles, given))
     if not given["quiet"]:
-        console.say(f"Task: {problem.task}, because {problem.task_reason}.")
+        console.say(f"Task: {problem.task_text()}.")
     shifted = None
     if path := given["shift_to"]:
         if any(other and path.samefile(other) for other in (source.test, source.new)):
@@ -58,7 +59,7 @@ def load_problem(source: Source, options: ReadOptions, roles: Roles) -> Problem:
         tables = [_example(name, options)]
     options = replace(options, sheet=source.test_sheet or source.new_sheet or options.sheet)
     if source.test:
-        tables.append(read_table(source.test, options, roles.target))
+        tables.append(_later_table(source.test, options, tables[0], roles.target, roles.target))
     problem = prepare(tables, roles)
     return problem.with_new_rows(_new_rows(source.new, options, problem)) if source.new else problem
 
@@ -70,7 +71,15 @@ def check_sheet(option: str, sheet: str | None, *paths: Path | None) -> None:
 
 def _new_rows(path: Path, options: ReadOptions, problem: Problem) -> Table:
     # They have no target, so a feature's name helps to find the header.
-    return read_table(path, options, next(iter(problem.kinds)))
+    return _later_table(path, options, problem.tables[0], problem.target, next(iter(problem.kinds)))
+
+
+def _later_table(path: Path, options: ReadOptions, first: Table, target: str, sought: str) -> Table:
+    names = list(first.cells)
+    table = read_table(path, options, sought, names)
+    if options.header is False and path.suffix.lower() not in PARQUET_SUFFIXES:
+        name_like(table, names, first.column(target, "--target"))
+    return table
 
 
 def _example(name: str, options: ReadOptions) -> Table:

@@ -52,7 +52,7 @@ def test_the_sheet_with_the_target_is_found_and_two_such_need_a_choice(load, pat
         pd.DataFrame({"About": ["A trial"]}).to_excel(book, sheet_name="About", index=False)
         patients.to_excel(book, sheet_name="2023", index=False, startrow=2, startcol=1)
     assert_holds(load(path, "outcome"), patients)
-    with pd.ExcelWriter(path, mode="a") as book:
+    with pd.ExcelWriter(path, mode="a", engine="openpyxl") as book:
         patients[:40].to_excel(book, sheet_name="2024", index=False)
     with pytest.raises(ValueError, match="Choose one with --sheet"):
         load(path, "outcome")

@@ -7,6 +7,7 @@ from dataclasses import replace
 import pandas as pd
 
 from cpstat.cli.tables.columns import convert
+from cpstat.cli.tables.gap_codes import refuse_gap_codes
 from cpstat.cli.tables.table import Table
 
 _INFINITE = re.compile("'?([-+\u2212\u2013]?) ?(?:inf|infinity|\u221e)", re.IGNORECASE)
@@ -18,18 +19,21 @@ def read_bounds(table: Table, name: str) -> pd.Series:
     finite = replace(table, cells=cells.drop(signs.index).to_frame())
     fix = "Write an unbounded end as Inf or -Inf, or remove the row."
     values = _complete(finite, name, fix).reindex(cells.index)
+    refuse_gap_codes(table, values, fix)
     values[signs.index] = [math.inf if sign in ("", "+") else -math.inf for sign in signs]
     return values
 
 
 def read_between(table: Table, name: str, low: float, high: float, what: str) -> pd.Series:
-    values = _complete(table, name, f"Give every row a {what}, or remove the row.")
+    fix = f"Give every row a {what}, or remove the row."
+    values = _complete(table, name, fix)
     if (outside := ~values.between(low, high)).any():
         line = outside.idxmax()
         raise ValueError(
             f"{table.place(line, name)}: {values[line]:g} is not a {what}, which lies between "
             f"{low:g} and {high:g}. Check the column."
         )
+    refuse_gap_codes(table, values, fix)
     return values
 
 

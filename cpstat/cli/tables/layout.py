@@ -1,11 +1,13 @@
 """Finds the header and the data among titles, notes and empty rows."""
 
 from collections import Counter
+from collections.abc import Sequence
 from statistics import median_high
 from typing import Any
 
 import pandas as pd
 
+from cpstat.cli.tables.header import numbered_names, refuse_data_as_header
 from cpstat.cli.tables.limits import check_size
 from cpstat.cli.tables.numbers import is_number
 from cpstat.cli.tables.table import ReadOptions, Row, Table, counted, listing, name_key
@@ -14,16 +16,29 @@ _TOP_ROWS = 100
 
 
 def lay_out(
-    name: str, rows: list[Row], options: ReadOptions, target: str | None, row_word: str
+    name: str,
+    rows: list[Row],
+    options: ReadOptions,
+    target: str | None,
+    row_word: str,
+    known: Sequence[str] = (),
 ) -> Table:
+    """`known` are the names of the training file's columns."""
     rows = [row for row in rows if _filled(row[1])]
-    start = _find_header(name, rows, target)
+    if not rows:
+        raise ValueError(f"{name} is empty. Check the export.")
+    if options.header is False:
+        usual = Counter(len(cells) for _, cells in rows).most_common(1)[0][0]
+        rows = [(0, numbered_names(usual)), *rows]
+    start = 0 if options.header is False else _find_header(name, rows, target)
     header_line, header = rows[start]
     body, asides = _split_asides(rows[start + 1 :], header)
     if not body:
         raise ValueError(f"{name} has a header but no rows. Check the export.")
     if _has_headless_row_names(header, body):
         header = ["", *header]
+    if options.header is None:
+        refuse_data_as_header(f"{name}, {row_word} {header_line}", header, body, target, known)
     _check_widths(name, header, body)
     check_size(name, n_cells=len(body) * len(header))
 
@@ -67,8 +82,6 @@ def _filled(cells: list[Any]) -> int:
 
 def _find_header(name: str, rows: list[Row], target: str | None) -> int:
     """The first row about as full as the data, unless a later row of words names the target."""
-    if not rows:
-        raise ValueError(f"{name} is empty. Check the export.")
     top = [cells for _, cells in rows[:_TOP_ROWS]]
     usual = median_high(map(_filled, top))
     full = [i for i, cells in enumerate(top) if _filled(cells) >= max(2, usual / 2)]
@@ -79,7 +92,8 @@ def _find_header(name: str, rows: list[Row], target: str | None) -> int:
                 return i
         raise ValueError(
             f"{name} has a single column, which is not {target!r}. If it is a text file, name its "
-            "separator with --delimiter, such as --delimiter ' '."
+            "separator with --delimiter, such as --delimiter ' '. If it has no header, pass "
+            "--no-header."
         )
     for i in full if target else ():
         keys = [name_key(str(cell)) for cell in top[i]]

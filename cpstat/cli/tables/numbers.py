@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cpstat.cli.tables.table import Table
+from cpstat.results.disclosure import Quoting
 
 _CURRENCY = r"(?:(?:US|R|A|C)?\$|[€£¥₹₩₽]|USD|EUR|GBP|CHF)"
 _WRITTEN = re.compile(
@@ -59,6 +60,11 @@ def readings(cell: Any) -> tuple[dict[str, float], str]:
 
 def is_number(cell: Any) -> bool:
     return bool(readings(cell)[0])
+
+
+def is_plain(text: str) -> bool:
+    """Whether the text is a number as programs write one, with no unit or separator."""
+    return bool(_PLAIN.fullmatch(text))
 
 
 def plain_numbers(cells: pd.Series, table: Table) -> pd.Series | None:
@@ -131,4 +137,10 @@ def _check_units(cells: pd.Series, units: list[str], table: Table) -> None:
                 f"or read the column as categories with --text {cells.name!r}."
             )
     how = "fractions, so 50% is 0.5" if units[marked] == "%" else f"numbers in {units[marked]}"
-    table.notes.append(f"{table.name}: column {cells.name!r} was read as {how}.")
+    before = f"{table.name}: column {cells.name!r} was read as "
+    if re.fullmatch(rf"%|{_CURRENCY}|°[CF]?", units[marked]):
+        table.notes.append(f"{before}{how}.")
+    else:
+        # The unit of a lone 12 Baker is part of an address.
+        rows = int(table.cells[cells.name].isin(cells).sum())
+        table.notes.append(Quoting(f"{before}numbers in ", {units[marked]: rows}, "."))

@@ -4,11 +4,18 @@ from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from cpstat.cli.tables.codes import LONG
 from cpstat.cli.tables.layout import check_distinct
 from cpstat.cli.tables.limits import check_size
 from cpstat.cli.tables.table import ReadOptions, Table, tidy
+
+_CHANGED_BY_READING = (
+    *(pa.types.is_decimal, pa.types.is_boolean),
+    *(pa.types.is_date, pa.types.is_time, pa.types.is_duration),
+)
 
 
 def read_parquet(path: Path, options: ReadOptions) -> Table:
@@ -33,13 +40,17 @@ def read_parquet(path: Path, options: ReadOptions) -> Table:
     cells = pd.DataFrame(dict(zip(names, map(_series, data.columns), strict=True)))
     cells.index = pd.RangeIndex(1, len(cells) + 1)
     row_names = [name for name in names if name.startswith("__index_level_")]
-    return Table(path.name, cells, options, row_word="row", has_nulls=True, row_names=row_names)
+    table = Table(path.name, cells, options, row_word="row", has_nulls=True, row_names=row_names)
+    for name, column in zip(names, data.columns, strict=True):
+        if any(is_kind(column.type) for is_kind in _CHANGED_BY_READING):
+            table.stored[name] = pd.Series(pd.arrays.ArrowExtensionArray(column), cells.index)
+    return table
 
 
 def _series(column: pa.ChunkedArray) -> pd.Series:
     kind = column.type
     if pa.types.is_decimal(kind):
-        return column.cast(pa.float64()).to_pandas()
+        return _decimals(column)
     if pa.types.is_duration(kind):
         return column.to_pandas().dt.total_seconds()
     if pa.types.is_integer(kind):
@@ -49,3 +60,14 @@ def _series(column: pa.ChunkedArray) -> pd.Series:
         return column.to_pandas()
     values = column.to_pylist()
     return pd.Series(["" if value is None else tidy(str(value)) for value in values], dtype=object)
+
+
+def _decimals(column: pa.ChunkedArray) -> pd.Series:
+    # Arrow's direct cast can miss the nearest float, and a closed bound would miss its outcome.
+    text = column.cast(pa.string())
+    values = text.cast(pa.float64())
+    if pc.any(pc.greater_equal(pc.abs(values), float(LONG))).as_py():
+        return pd.Series(
+            ["" if v is None else format(v, "f") for v in column.to_pylist()], dtype=object
+        )
+    return values.to_pandas()

@@ -2,15 +2,18 @@
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cpstat.cli.tables.table import Table, label_key, listing, name_key
-from cpstat.cli.tables.writing import FORMULA
+from cpstat.cli.tables.columns import refuse_sheet_errors
+from cpstat.cli.tables.label_columns import column_labels, refuse_one_of_several
+from cpstat.cli.tables.labels import Labels
+from cpstat.cli.tables.table import Table
+from cpstat.results.disclosure import Quoting
 
 _BRACKETS = re.compile(r"(?:c|set|frozenset|array|list)?[\[({](.*?)(?:, dtype=\S+)?[\])}]", re.S)
 _NUMPY_SCALAR = re.compile(r"np\.\w+\(('[^']*'|\"[^\"]*\"|[^()]*)\)|np\.(True|False)_")
@@ -33,53 +36,43 @@ def set_text(labels: Sequence[Any]) -> str:
     return "{" + ", ".join(quoted) + "}"
 
 
-def speller(labels: Sequence[str], *, verbatim: bool) -> Callable[[str], str]:
-    """A function from any spelling of a label, such as 1.0 for 1, to that of the outcomes."""
-
-    def key(text: str) -> Any:
-        if text.startswith("'") and FORMULA.match(text[1:]):
-            text = text[1:]
-        if verbatim:
-            return text.upper() if text.casefold() in {"true", "false"} else text
-        with suppress(ValueError):
-            if np.isfinite(number := float(text)) and "_" not in text:
-                return number
-        return label_key(text)
-
-    known = {key(label): label for label in labels}
-    return lambda text: known.get(key(text), text)
-
-
-def read_sets(
-    table: Table, name: str, labels: Sequence[str], spell: Callable[[str], str]
-) -> list[list[str]]:
-    """The labels in each cell. `labels`, those of the outcomes, may themselves hold separators."""
+def read_sets(table: Table, name: str, labels: Labels) -> list[list[str]]:
+    """The labels in each cell. Those of the outcomes may themselves hold separators."""
     cells = table.cells[name].astype(object)
     texts = cells.where(cells.notna(), "NA").map(str)
     if (texts == "").all():
         raise ValueError(f"{table.name}: column {name!r} is empty. Check --sets.")
-    known = set(labels)
     insides = {}
     for line, text in texts.drop_duplicates().items():
-        if text in table.options.na or (text in _NO_SET and spell(text) not in known):
+        is_label = labels.find(text) is not None
+        if text in table.options.na or (text in _NO_SET and not is_label):
             raise ValueError(
                 f"{table.place(line, name)}: the set is missing. Write an empty set as {{}}, or "
                 "remove the row."
             )
-        insides[line, text] = json.dumps(text) if spell(text) in known else _inside(text, labels)
-    token = _token_pattern(labels, list(insides.values()))
+        insides[line] = json.dumps(text) if is_label else _inside(text, labels.names)
+    token = _token_pattern(labels.names, list(insides.values()))
+    words = {
+        line: [_unquoted(word.strip()) for word in token.findall(inside)]
+        for line, inside in insides.items()
+    }
+    listed = pd.Series(words, dtype=object, name=name).explode().dropna()
+    refuse_sheet_errors(table, listed[~listed.isin(labels.names)])
+    spelling = labels.spelling(listed)
     sets = {}
-    for (line, text), inside in insides.items():
-        sets[text] = [spell(_unquoted(word.strip())) for word in token.findall(inside)]
-        if len(set(sets[text])) < len(sets[text]):
-            raise _not_labels(table.place(line, name), text)
+    for line, found in words.items():
+        sets[texts[line]] = held = [spelling[word] for word in found]
+        if len(set(held)) < len(held):
+            raise _not_labels(table.place(line, name), texts[line])
     # With one label in each set, a mask of two classes repeats nothing.
-    if len(sets) > 1 and {tuple(sorted(found)) for found in sets.values()} in (
-        {("0", "1")},
-        {("FALSE", "TRUE")},
-    ):
+    contents = {tuple(sorted(map(_truth, found))) for found in sets.values()}
+    if len(sets) > 1 and contents == {("0", "1")}:
         raise _not_labels(table.place(texts.index[0], name), texts.iloc[0])
     return [sets[text] for text in texts]
+
+
+def _truth(label: str) -> str:
+    return {"false": "0", "0.0": "0", "true": "1", "1.0": "1"}.get(label.casefold(), label)
 
 
 def _not_labels(place: str, text: str) -> ValueError:
@@ -119,21 +112,22 @@ def _unquoted(word: str) -> str:
     return re.sub(r"\\(.)", r"\1", word[1:-1])
 
 
-def read_set_columns(
-    table: Table, names: Sequence[str], labels: Sequence[str], spell: Callable[[str], str]
-) -> list[list[str]]:
-    """Sets from a column per label, each named after its label behind a shared prefix."""
-    by_header = {name_key(label): label for label in labels}
+def refuse_lone_mask(table: Table, name: str, others: Iterable[str], labels: Labels) -> None:
+    """One label's column of 0 and 1 would read as sets that hold the label 0 or the label 1."""
+    if _is_mask(table, name):
+        masks = (other for other in others if _is_mask(table, other))
+        refuse_one_of_several(table, name, masks, labels, "--sets")
 
-    def label(text: str) -> str:
-        # R turns the label "New York" into the header New.York.
-        return spell(text) if spell(text) in labels else by_header.get(name_key(text), text)
 
-    cuts = (cut for cut in range(len(names[0])) if len({name[:cut] for name in names}) == 1)
-    options = ([label(name[cut:]) for name in names] for cut in cuts)
-    classes = max(options, key=lambda found: len(set(found) & set(labels)))
-    if missing := [name for name in labels if name not in classes]:
-        table.notes.append(f"{table.name}: no column of --sets is for {listing(missing)}.")
+def _is_mask(table: Table, name: str) -> bool:
+    return all(str(cell).casefold() in _MEMBERSHIP for cell in table.cells[name].unique())
+
+
+def read_set_columns(table: Table, names: Sequence[str], labels: Labels) -> list[list[str]]:
+    """Sets from a column per label."""
+    classes = column_labels(table, names, labels, "--sets")
+    if missing := {name: labels.rows[name] for name in labels.names if name not in classes}:
+        table.notes.append(Quoting(f"{table.name}: no column of --sets is for ", missing, "."))
     mask = np.column_stack([_membership(table, name) for name in names])
     return [[name for name, held in zip(classes, row, strict=True) if held] for row in mask]
 

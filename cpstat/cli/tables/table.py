@@ -24,6 +24,10 @@ class ReadOptions:
     decimal: str | None = None
     date_order: str | None = None
     na: tuple[str, ...] = ()
+    not_na: tuple[float, ...] = ()
+    number: tuple[str, ...] = ()
+    # None if the user did not say.
+    header: bool | None = None
 
 
 @dataclass
@@ -41,6 +45,11 @@ class Table:
     row_names: list[str] = field(default_factory=list)
     unnamed: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    # Parquet columns in their own type, where `cells` holds them as floats or text.
+    stored: dict[str, pd.Series] = field(default_factory=dict)
+
+    def declares_number(self, name: str) -> bool:
+        return name in map(self.match, self.options.number)
 
     def place(self, line: Hashable, column: Hashable) -> str:
         return f"{self.name}, {self.row_word} {line}, column {column!r}"
@@ -62,7 +71,7 @@ class Table:
         hint = f"Did you mean {listing(close)}? " if close else ""
         raise ValueError(
             f"{self.name} has no column {wanted!r} ({role}). {hint}Its header reads "
-            f"{listing(headers, 12)}. If that is not the header, add one, or pass --skip with "
+            f"{listing(headers, 12)}. If that is not the header, pass --no-header, or --skip with "
             "the number of lines above it."
         )
 
@@ -97,7 +106,7 @@ def tidy(written: str) -> str:
 
 def as_written(table: Table, name: str) -> pd.Series:
     """A column as the file has it, with None for an empty cell."""
-    cells = table.cells[name].reset_index(drop=True)
+    cells = table.stored.get(name, table.cells[name]).loc[table.cells.index].reset_index(drop=True)
     if cells.dtype != object:
         return cells
     return pd.Series([None if c == "" else getattr(c, "written", c) for c in cells], dtype=object)

@@ -12,15 +12,13 @@ from xml.etree.ElementTree import ParseError
 import openpyxl
 from openpyxl.utils import range_boundaries
 
+from cpstat.cli.tables.formulas import uncalculated_cell
 from cpstat.cli.tables.limits import check_size
 from cpstat.cli.tables.table import ReadOptions, Row, listing, name_key, tidy
 
-# The sheet shows the identifier 00042 and stores 42.
-_LEADING_ZEROS = re.compile("00+")
+# The sheet shows the codes 00042 and 038.10, and stores 42 and 38.1.
+_LEADING_ZEROS = re.compile(r"00+(?:\.(0+))?")
 _MERGED = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
-_UNCALCULATED = re.compile(
-    rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^>]*>(?:[^<]*</f>)?(?:<v ?/>|<v></v>)?</c>'
-)
 
 
 def read_workbook(path: Path, options: ReadOptions, target: str | None) -> tuple[list[Row], str]:
@@ -35,16 +33,17 @@ def read_workbook(path: Path, options: ReadOptions, target: str | None) -> tuple
                 # Streaming openpyxl shows neither merged cells nor formulas that lack a result.
                 markup = archive.read(sheet._worksheet_path)
                 check_size(path.name, n_cells=markup.count(b"<c "))
+                uncalculated = uncalculated_cell(archive, markup)
                 rows = _rows(path.name, sheet)
     except (zipfile.BadZipFile, zlib.error, KeyError, ParseError) as error:
         raise ValueError(
             f"{path.name} is not a readable xlsx workbook ({error}). Save it again as .xlsx, "
             "without a password, or as CSV."
         ) from error
-    if formula := _UNCALCULATED.search(markup):
+    if uncalculated:
         raise ValueError(
-            f"{path.name}, cell {formula[1].decode()}: the formula has no saved result. "
-            "Open the workbook in a spreadsheet program and save it again."
+            f"{path.name}, cell {uncalculated}: the formula has no saved result. Open the "
+            "workbook in a spreadsheet program, recalculate all cells, and save it again."
         )
     for merged in _MERGED.findall(markup):
         _fill_down(rows, merged.decode())
@@ -90,8 +89,10 @@ def _rows(name: str, sheet: Any) -> list[Row]:
 
 def _cell(cell: Any) -> Any:
     value = cell.value
-    if type(value) is int and _LEADING_ZEROS.fullmatch(cell.number_format):
-        return str(value).zfill(len(cell.number_format))
+    if type(value) in (int, float) and (zeros := _LEADING_ZEROS.fullmatch(cell.number_format)):
+        digits = f"{value:.{len(zeros[1])}f}" if zeros[1] else str(value)
+        if float(digits) == value and (zeros[1] or type(value) is int):
+            return "-" * (value < 0) + digits.lstrip("-").zfill(len(cell.number_format))
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, int | float):

@@ -2,11 +2,14 @@
 
 import math
 import re
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
 import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 from openpyxl.cell import WriteOnlyCell
 from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 
@@ -26,7 +29,7 @@ def write_table(rows: pd.DataFrame, path: Path) -> list[str]:
         if suffix == ".xlsx":
             _write_workbook(rows, draft)
         elif suffix in {".parquet", ".pq"}:
-            _one_type_per_column(rows).to_parquet(draft, index=False)
+            _write_parquet(rows, draft)
         elif marked := _write_text(rows, draft, "," if suffix == ".csv" else "\t"):
             notes.append(
                 f"{path.name}: put an apostrophe before {counted(marked, 'cell')} that a "
@@ -51,7 +54,9 @@ def _write_text(rows: pd.DataFrame, path: Path, delimiter: str) -> int:
     lines, marked = _lines(rows), 0
     for line in lines:
         for i, cell in enumerate(line):
-            if isinstance(cell, str) and FORMULA.match(cell):
+            if isinstance(cell, Decimal):
+                line[i] = format(cell, "f")
+            elif isinstance(cell, str) and FORMULA.match(cell):
                 line[i], marked = f"'{cell}", marked + 1
     pd.DataFrame(lines, dtype=object).to_csv(path, sep=delimiter, header=False, index=False)
     return marked
@@ -73,12 +78,21 @@ def _write_workbook(rows: pd.DataFrame, path: Path) -> None:
 
 def _sheet_cell(sheet: Any, value: Any) -> Any:
     # A sheet would round a long identifier, and has no time zones.
+    if isinstance(value, Decimal):
+        exact = Decimal(f"{value:.{_SHEET_DIGITS}g}") == value and abs(value) < 10**_SHEET_DIGITS
+        value = float(value) if exact else format(value, "f")
     too_long = isinstance(value, int) and abs(value) >= 10**_SHEET_DIGITS
     if not (isinstance(value, str) or too_long or getattr(value, "tzinfo", None)):
         return value
     cell = WriteOnlyCell(sheet, str(value))
     cell.data_type = "s"
     return cell
+
+
+def _write_parquet(rows: pd.DataFrame, path: Path) -> None:
+    table = pa.Table.from_pandas(_one_type_per_column(rows), preserve_index=False)
+    # pandas cannot read back its own note on a DECIMAL column.
+    pq.write_table(table.replace_schema_metadata(), path)
 
 
 def _one_type_per_column(rows: pd.DataFrame) -> pd.DataFrame:
