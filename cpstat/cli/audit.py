@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from cpstat.cli.combinations import check_one_predictor, check_source, typed
+from cpstat.cli.combinations import check_one_predictor, check_source, copies_unsettled, typed
 from cpstat.cli.command import Command
 from cpstat.cli.console import Console, open_console, print_result
 from cpstat.cli.methods import AGGREGATES
@@ -15,6 +15,7 @@ from cpstat.cli.options import (
     alpha_option,
     column_options,
     columns_option,
+    copies_option,
     file_options,
     gather,
     quiet_option,
@@ -27,10 +28,12 @@ from cpstat.cli.settings import Margin, Settings
 
 # A copy of cpstat.results.VERDICTS, which is too slow to import for --help. A test keeps it equal.
 VERDICTS = ("consistent", "conservative", "miscalibrated", "violated", "inconclusive")
+# Likewise of cpstat.results.disclosure.MIN_CELL_SIZE.
+MIN_CELL_SIZE = 10
 
 _OUTPUTS = ("lower", "upper", "sets", "p_values")
 _FITTING = (
-    *("example", "task", "test", "test_sheet", "test_size", "curve"),
+    *("example", "task", "test", "test_sheet", "test_size", "curve", "copies"),
     *(f.name for f in (*fields(Settings), *fields(Margin)) if f.name not in ("alpha", "seed")),
 )
 
@@ -38,6 +41,7 @@ _FITTING = (
 @click.command("audit", cls=Command, context_settings={"show_default": True})
 @source_options
 @column_options
+@copies_option
 @report_options("audit.html")
 @alpha_option
 @click.option(
@@ -45,6 +49,12 @@ _FITTING = (
 )
 @columns_option("--by", "Report coverage by this column.")
 @click.option("--time", metavar="COLUMN", help="The order in which to look for drift.")
+@click.option(
+    "--min-cell-size",
+    type=click.IntRange(1),
+    default=MIN_CELL_SIZE,
+    help="The report names no value that fewer rows have. 1 names everything.",
+)
 @click.option("--lower", metavar="COLUMN", help="Audit these lower bounds, and fit nothing.")
 @click.option("--upper", metavar="COLUMN", help="Audit these upper bounds, and fit nothing.")
 @columns_option("--sets", "Audit these sets: one column of labels, or a column per label.")
@@ -81,7 +91,8 @@ def audit_command(context: click.Context, /, **given: Any) -> None:
     external = bool(typed(context, _OUTPUTS))
     (_check_external if external else _check_fitted)(context, given)
     reports = {f"--{name}": given[name] for name in ("out", "json") if given[name]}
-    with open_console(steps=3 if external else 4, quiet=given["quiet"]) as console:
+    steps, ask = 3 if external else 4, copies_unsettled(given)
+    with open_console(steps, quiet=given["quiet"], ask_about_copies=ask) as console:
         check_report_paths(reports, input_paths(given))
         result = (_audit_external if external else _audit_fitted)(given, console)
         with console.step("Writing"):

@@ -10,6 +10,7 @@ from cpstat.cli.methods import build_predictor
 from cpstat.cli.problem import Problem, split
 from cpstat.cli.settings import Margin, Settings
 from cpstat.cli.tables.table import Table
+from cpstat.results.disclosure import disclosed
 from cpstat.studies.cluster import on_cluster
 
 
@@ -20,6 +21,8 @@ class Design:
     significance: float
     test_size: float
     curve: bool
+    min_cell_size: int
+    quiet: bool
 
 
 def run_audit(
@@ -74,10 +77,15 @@ def _audit(
     console: Console,
     arguments: dict[str, Any],
 ) -> cpstat.Audit:
+    # A misspelt label is rare, so the report withholds it, but the user must see it to mend it.
+    for note in notes:
+        if not design.quiet and disclosed(note, design.min_cell_size) != note:
+            console.say(f"Note: {note}")
     with console.step("Auditing"):
         return cpstat.audit(
             replace(evidence, language="cli"),
             significance=design.significance,
+            min_cell_size=design.min_cell_size,
             notes=[*notes, *console.warnings],
             **arguments,
         )

@@ -31,6 +31,11 @@ def check_source(context: click.Context, given: Given) -> None:
         context.fail("Name the column to predict with --target COLUMN.")
 
 
+def copies_unsettled(given: Given) -> bool:
+    """The identical rows of the examples are known to be separate observations."""
+    return not (given["copies"] or given.get("example"))
+
+
 def check_predictors(
     context: click.Context, given: Given, methods: Sequence[str], models: Sequence[str]
 ) -> None:

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from cpstat.cli.combinations import check_predictors, check_source
+from cpstat.cli.combinations import check_predictors, check_source, copies_unsettled
 from cpstat.cli.command import Command
 from cpstat.cli.console import open_console, print_result
 from cpstat.cli.methods import METHODS
@@ -14,6 +14,7 @@ from cpstat.cli.options import (
     Share,
     alpha_option,
     column_options,
+    copies_option,
     file_options,
     gather,
     quiet_option,
@@ -27,6 +28,7 @@ from cpstat.cli.predictor_options import predictor_options
 @click.command("compare", cls=Command, context_settings={"show_default": True})
 @source_options
 @column_options
+@copies_option
 @report_options("comparison.html")
 @alpha_option
 @click.option("--splits", type=click.IntRange(2), default=20, help="Number of random splits.")
@@ -65,7 +67,7 @@ def compare_command(context: click.Context, /, **given: Any) -> None:
     check_predictors(context, given, given["method"], given["model"])
     reports = {f"--{name}": given[name] for name in ("out", "json") if given[name]}
     # The bar that counts the fits takes the place of the one that counts steps.
-    with open_console(steps=0, quiet=True) as console:
+    with open_console(steps=0, quiet=True, ask_about_copies=copies_unsettled(given)) as console:
         checkpoint = given["checkpoint"] or given["out"].parent / f"{given['out'].name}.checkpoint"
         check_report_paths(reports | {"--checkpoint": checkpoint}, input_paths(given))
         from cpstat.cli.comparing import Plan, run_comparison

@@ -12,6 +12,7 @@ from cpstat.cli.models import FORESTS
 from cpstat.cli.problem import Problem
 from cpstat.cli.settings import Settings
 from cpstat.results.comparison import Comparison
+from cpstat.results.disclosure import disclosed
 from cpstat.studies.checkpoint import discard_if_empty
 from cpstat.studies.compare import compare
 
@@ -55,10 +56,12 @@ def run_comparison(
         discard_if_empty(checkpoint)
     if result.n_resumed and not plan.quiet:
         console.say(f"Took {result.n_resumed:,} of {len(result.runs):,} fits from {checkpoint}.")
+    notes = [*result.notes, *notes, *problem.notes, *console.warnings]
+    source = {k: v if isinstance(v, int) else disclosed(v) for k, v in problem.provenance().items()}
     return replace(
         result,
-        notes=tuple(dict.fromkeys([*result.notes, *notes, *problem.notes, *console.warnings])),
-        provenance={**problem.provenance(), **result.provenance},
+        notes=tuple(dict.fromkeys(map(disclosed, notes))),
+        provenance={**source, **result.provenance},
     )
 
 

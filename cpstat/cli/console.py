@@ -9,7 +9,7 @@ from typing import Any
 import click
 from tqdm import tqdm
 
-import cpstat
+from cpstat.warning import CopiesWarning, CpstatWarning, MissingCodeWarning
 
 
 class BadInput(click.ClickException):
@@ -36,8 +36,9 @@ class Console:
         if text not in self._seen:
             self._seen.add(text)
             self.say(f"Warning: {text}")
-            if issubclass(category, cpstat.CpstatWarning):
-                self.warnings.append(text)
+            if issubclass(category, CpstatWarning):
+                # The text itself, since str() would forget which values it quotes.
+                self.warnings.append(message.args[0] if isinstance(message, Warning) else message)
 
 
 def print_result(text: str) -> None:
@@ -47,17 +48,25 @@ def print_result(text: str) -> None:
 
 
 @contextmanager
-def open_console(steps: int, *, quiet: bool) -> Iterator[Console]:
+def open_console(steps: int, *, quiet: bool, ask_about_copies: bool = False) -> Iterator[Console]:
     """Within it, warnings are plain lines and bad input ends the command with status 2."""
     layout = "{desc:<12} {bar:24} {n}/{total} steps, {elapsed}"
     try:
         with (
             tqdm(total=steps, disable=quiet, leave=False, bar_format=layout) as bar,
-            warnings.catch_warnings(action="always", category=cpstat.CpstatWarning),
+            warnings.catch_warnings(action="always", category=CpstatWarning),
         ):
             console = Console(bar)
             warnings.showwarning = console.show_warning  # type: ignore[assignment]
+            # The command looks for such codes itself, and names its own options.
+            warnings.simplefilter("ignore", MissingCodeWarning)
+            warnings.simplefilter("error" if ask_about_copies else "ignore", CopiesWarning)
             yield console
+    except CopiesWarning as warning:
+        raise BadInput(
+            f"{warning.finding} Are the copies repeats of one record? If so, pass --copies repeats "
+            "to keep one of each. If they are separate observations, pass --copies separate."
+        ) from warning
     except (ValueError, TypeError, OSError, ImportError) as error:
         raise BadInput(str(error)) from error
     except MemoryError as error:

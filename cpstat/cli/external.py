@@ -1,6 +1,7 @@
 """Reads a file of outcomes with another predictor's bounds, sets or p-values."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -101,12 +102,16 @@ def _taken_columns(table: Table, target: str | None, claim: Claim) -> dict[str, 
 
 
 def _matches(table: Table, pattern: str) -> list[str]:
-    """Names that fit as typed come first, or 'p_*' would take in 'price' as well."""
-    for key in (str, name_key) if "*" in pattern else ():
+    """Separators count at first, or 'p_*' would take in 'price' as well."""
+    for key in (_with_separators, name_key) if "*" in pattern else ():
         wildcard = key(pattern).replace("[", "[[]")
         if found := [name for name in table.cells if fnmatchcase(key(name), wildcard)]:
             return found
     return [pattern]
+
+
+def _with_separators(name: str) -> str:
+    return "_".join(map(name_key, re.split(r"[\s._-]+", name)))
 
 
 def _outcomes(table: Table, target: str, claim: Claim, *, verbatim: bool) -> pd.Series:

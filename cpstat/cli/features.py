@@ -51,9 +51,8 @@ def choose_features(
         )
     keep = [table.column(name, "--keep") for name in roles.keep]
     text = [table.column(name, "--text") for name in roles.text]
-    if both := [
-        n for n in (table.column(n, "--number") for n in table.options.number) if n in text
-    ]:
+    numbers = [table.column(name, "--number") for name in table.options.number]
+    if both := [name for name in numbers if name in text]:
         raise ValueError(f"--text and --number both name {listing(both)}. Choose one.")
     kinds: dict[str, Kind] = {}
     for name in table.cells.columns.drop([*taken, *left_out]):

@@ -66,6 +66,11 @@ def report_options(default: str) -> Callable[[Command], Command]:
 alpha_option = click.option(
     "--alpha", default=0.1, help="Promised error rate: 0.1 is 90% coverage."
 )
+copies_option = click.option(
+    "--copies",
+    type=click.Choice(["repeats", "separate"]),
+    help="Identical rows are repeats, of which one is kept, or separate observations.",
+)
 quiet_option = click.option("--quiet", is_flag=True, help="Print only warnings and errors.")
 
 source_options = together(

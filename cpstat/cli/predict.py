@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from cpstat.cli.combinations import check_one_predictor
+from cpstat.cli.combinations import check_one_predictor, copies_unsettled
 from cpstat.cli.command import Command
 from cpstat.cli.console import open_console, print_result
 from cpstat.cli.methods import METHODS
@@ -16,6 +16,7 @@ from cpstat.cli.options import (
     alpha_option,
     column_options,
     columns_option,
+    copies_option,
     file_options,
     gather,
     quiet_option,
@@ -30,6 +31,7 @@ from cpstat.cli.predictor_options import one_predictor_options, stability_option
 @click.option("--new-sheet", metavar="NAME", help="The sheet of --new, if not that of --sheet.")
 @click.option("--out", type=OUTPUT_FILE, required=True, help="A .csv, .tsv, .xlsx or .parquet.")
 @column_options
+@copies_option
 @columns_option("--id", "An identifier: copied to --out, and not a feature.")
 @click.option("--all-columns", is_flag=True, help="Copy the features to --out as well.")
 @alpha_option
@@ -54,7 +56,9 @@ def predict_command(context: click.Context, /, **given: Any) -> None:
     if given["quantile"] or given["exceed"]:
         given["side"] = "signed"
     check_one_predictor(context, given)
-    with open_console(steps=5, quiet=given["quiet"]) as console:
+    with open_console(
+        steps=5, quiet=given["quiet"], ask_about_copies=copies_unsettled(given)
+    ) as console:
         with console.step("Starting"):
             check_table_path("--out", given["out"], input_paths(given))
             from cpstat.cli.predicting import Request, run_prediction

@@ -8,6 +8,7 @@ from typing import Any
 from cpstat import datasets
 from cpstat.arrays.ranks import exact_alpha
 from cpstat.cli.console import Console
+from cpstat.cli.copies import prepare_without_repeats
 from cpstat.cli.features import Roles
 from cpstat.cli.options import gather
 from cpstat.cli.problem import Problem, prepare
@@ -28,6 +29,7 @@ class Source:
     test_sheet: str | None = None
     new: Path | None = None
     new_sheet: str | None = None
+    copies: str | None = None
 
 
 def load_given(given: Mapping[str, Any], console: Console) -> tuple[Problem, Settings]:
@@ -60,7 +62,7 @@ def load_problem(source: Source, options: ReadOptions, roles: Roles) -> Problem:
     options = replace(options, sheet=source.test_sheet or source.new_sheet or options.sheet)
     if source.test:
         tables.append(_later_table(source.test, options, tables[0], roles.target, roles.target))
-    problem = prepare(tables, roles)
+    problem = (prepare_without_repeats if source.copies == "repeats" else prepare)(tables, roles)
     return problem.with_new_rows(_new_rows(source.new, options, problem)) if source.new else problem
 
 

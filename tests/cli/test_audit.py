@@ -16,6 +16,7 @@ from cpstat import datasets, results
 from cpstat.cli import audit as command
 from cpstat.cli import auditing, main, options
 from cpstat.cli.models import MODELS, build_model
+from cpstat.results import disclosure
 
 USUAL = ("data.csv", "--target", "outcome")
 
@@ -241,6 +242,7 @@ def test_an_interruption_is_not_a_failed_audit(monkeypatch):
 
 def test_the_choices_match_the_library():
     assert set(command.VERDICTS) == set(results.VERDICTS)
+    assert command.MIN_CELL_SIZE == disclosure.MIN_CELL_SIZE
     assert set(options.EXAMPLES) == set(datasets.TARGETS)
 
 

@@ -1,6 +1,7 @@
 """`cpstat audit` on another predictor's output, and --by and --time."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -117,15 +118,36 @@ def test_by_and_time_stay_with_their_rows(evidence_of, houses, flags):
     np.testing.assert_allclose((given["time"] - pd.Timestamp(0)).dt.days, 100 * area)
 
 
-def test_a_whole_audit_finds_the_fault_and_advises_in_flags(cli):
+def test_a_whole_audit_finds_the_fault_and_advises_no_option_of_its_own(cli):
     rng = np.random.default_rng(0)
     site = rng.choice(["calm", "wild"], 600)
     write(y=rng.normal(size=600) * np.where(site == "wild", 4, 1), lo=-2, hi=2, site=site)
     cli(f"audit {BOUNDS} --n-calibration 500 --by site --json a.json --fail-on violated", status=1)
     stored = json.loads(Path("a.json").read_text())
-    assert "--mondrian site" in json.dumps(
-        [stored["advice"], [c["advice"] for c in stored["checks"]]]
-    )
+    advice = json.dumps([stored["advice"], [c["advice"] for c in stored["checks"]]])
+    assert "site apart: use Mondrian conformal prediction in the tool" in advice
+    assert "--mondrian" not in advice
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        "--target y --lower lo --upper hi --n-calibration 500",
+        "--target y --upper hi --independent",
+        "--target label --sets s",
+        "--p-values p --n-calibration 500",
+    ],
+)
+def test_outside_output_is_claimed_and_never_proved(cli, output):
+    rng = np.random.default_rng(0)
+    label = rng.choice(["a", "b"], 200)
+    write(y=rng.normal(size=200), lo=-1.6, hi=1.6, label=label, s="{a}", p=rng.random(200))
+    printed = cli(f"audit out.csv {output} --alpha 0.1 --json a.json")
+    html, stored = (Path(name).read_text("utf-8") for name in ("audit.html", "a.json"))
+    assert json.loads(stored)["guarantee"]["kind"] == "claimed"
+    for text in (printed, html, stored):
+        assert "claimed" in text.lower()
+        assert not re.search(r"\bproved\b", text, re.IGNORECASE)
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import product
-from os.path import commonprefix
+from itertools import product, takewhile
 
 import pandas as pd
 
@@ -46,7 +45,7 @@ def refuse_one_of_several(
 
 def _best_cut(names: Sequence[str], labels: Labels) -> tuple[str, list[str], str]:
     """The prefix, the middles and the suffix that leave the most labels in the middle."""
-    prefix, suffix = commonprefix(names), commonprefix([name[::-1] for name in names])[::-1]
+    prefix, suffix = _shared_start(names), _shared_start([name[::-1] for name in names])[::-1]
     known = set(labels.names)
 
     def cut(start: int, back: int) -> tuple[str, list[str], str]:
@@ -59,6 +58,11 @@ def _best_cut(names: Sequence[str], labels: Labels) -> tuple[str, list[str], str
 
     ends = product(range(len(suffix) + 1), range(len(prefix) + 1))
     return max((cut(start, back) for back, start in ends), key=fit)
+
+
+def _shared_start(names: Sequence[str]) -> str:
+    shared = takewhile(lambda letters: len(set(letters)) == 1, zip(*names, strict=False))
+    return "".join(letters[0] for letters in shared)
 
 
 def _label(text: str, labels: Labels) -> str:

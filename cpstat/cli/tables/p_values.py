@@ -12,19 +12,18 @@ from cpstat.cli.tables.bounds import read_between
 from cpstat.cli.tables.columns import Kind, convert
 from cpstat.cli.tables.label_columns import column_labels, refuse_one_of_several
 from cpstat.cli.tables.labels import Labels
-from cpstat.cli.tables.table import Table
-from cpstat.results.disclosure import Quoting
+from cpstat.cli.tables.table import Table, listing
 
 _MOST_LABELS = 1000
 
 
-def read_p_values(table: Table, name: str, others: dict[str, Kind], target: str | None) -> Any:
+def read_p_values(
+    table: Table, name: str, others: dict[str, Kind], target: str | None
+) -> pd.Series:
     """One column for all rows. `others` are the columns that have no role."""
     siblings = [n for n, kind in others.items() if kind == "number" and _holds_p_values(table, n)]
     if siblings:
-        holders = (
-            [target] if target else [n for n in others if n not in siblings or _whole(table, n)]
-        )
+        holders = [target] if target else [n for n in others if n not in siblings]
         refuse_one_of_several(table, name, siblings, _possible_labels(table, holders), "--p-values")
     return _read(table, name)
 
@@ -41,13 +40,7 @@ def read_p_value_columns(
             "Give a column for each label, named after it, as in p_cat and p_dog."
         )
     if spare := [name for name, own in zip(names, classes, strict=True) if own not in labels.rows]:
-        table.notes.append(
-            Quoting(
-                "No outcome has the label of the --p-values column ",
-                dict.fromkeys(spare, len(y)),
-                ". It still counts towards the size of the sets.",
-            )
-        )
+        table.notes.append(f"No outcome has the label of the --p-values column {listing(spare)}.")
     p = np.column_stack([_read(table, name) for name in names])
     return {"p": p, "y": y.to_numpy(object), "classes": classes}
 
@@ -62,12 +55,8 @@ def _holds_p_values(table: Table, name: str) -> bool:
     return False
 
 
-def _whole(table: Table, name: str) -> bool:
-    return bool((convert(replace(table, notes=[]), name, "number").dropna() % 1 == 0).all())
-
-
 def _possible_labels(table: Table, holders: list[str]) -> Labels:
-    """The values of columns that may hold the labels, and the numbers that programs give classes."""
+    """The values of the columns that may hold labels, and the usual numbers of classes."""
     few = (name for name in holders if table.cells[name].nunique() <= _MOST_LABELS)
     found = [convert(replace(table, notes=[]), name, "text", verbatim=True) for name in few]
     numbered = pd.Series(list("0123456789"), dtype=object)
