@@ -87,7 +87,7 @@ def test_columns_for_minus_one_and_one_are_never_taken_for_each_other(cli, evide
         (["0.5", "1"], ["1.0", "0.50"], ["0.5", "1"], ["1", "0.5"]),
         (["100000", "0"], ["1e+05", "0"], [100000, 0], [100000, 0]),
         (["True", "False"], ["TRUE", "false"], ["True", "False"], ["True", "False"]),
-        (["none", "1"], ["1.0", "none"], ["none", "1"], ["1", "none"]),
+        (["low", "1"], ["1.0", "low"], ["low", "1"], ["1", "low"]),
     ],
 )
 def test_one_class_in_two_exports_takes_the_training_file_s_spelling(
