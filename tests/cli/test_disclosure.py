@@ -60,7 +60,7 @@ def reports(cli, command):
         f"{FITTED} --target y --test b.csv --by patient --by born --mondrian email",
         f"{FITTED} --target y --test b.csv --shift-to b.csv --drop patient --drop born",
         f"{FITTED} --target label --test b.csv --mondrian class",
-        f"{FITTED} --target email --drop patient",
+        f"{COMPARED} --target email --drop patient",
         f"{OUTSIDE} --target y --lower lo --upper hi --by patient --by email --by born",
         f"{OUTSIDE} --target label --sets set --prediction email",
         f"{OUTSIDE} --target label --sets 'in_*' --time born",

@@ -52,6 +52,13 @@ def test_both_answers_give_their_own_rows_without_a_warning(evidence_of, write):
     assert "999" not in " ".join(given["notes"])
 
 
+def test_a_comparison_does_not_doubt_a_value_declared_real(cli, write):
+    write("y")
+    printed = cli("compare coded.csv --target y --model linear --splits 2 --not-na=-999")
+    assert "Wrote comparison.html" in printed
+    assert "-999" not in printed
+
+
 def test_a_code_among_numbered_classes_stops_the_command(load):
     text = pd.DataFrame({"x": 0.5, "y": [0, 1, 0, 1, -999] * 10}).to_csv(index=False)
     with pytest.raises(ValueError, match="--na=-999"):
