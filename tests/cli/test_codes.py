@@ -135,7 +135,8 @@ def test_outside_labels_that_lost_their_zeros_are_asked_about(cli, evidence_of, 
 
 def test_groups_keep_codes_apart_and_one_number_together(load):
     groups = ["038.1", "038.10", "9007199254740992", "9007199254740993", "0E12", "0E13"]
-    problem = load(lines(g=groups, x=0.5, y=list("ababab")), roles={"groups": "g"})
+    groups += ["1.0000000000000000011", "1.0000000000000000021"]
+    problem = load(lines(g=groups, x=0.5, y=list("ab") * 4), roles={"groups": "g"})
     assert problem.samples[0].groups.tolist() == groups
     text = lines(g=["7", "7.0", "8"], x=0.5, y=list("aba"))
     problem = load(text, test=lines(g=["8.0"], x=0.5, y="a"), roles={"groups": "g"})

@@ -154,10 +154,11 @@ def test_other_parquet_types_are_copied_in_their_own(cli, tmp_path, suffix):
         "flag": pa.array([None, True, False] * (ROWS // 3)),
         "clock": pa.array([None, dt.time(9, 30)] * (ROWS // 2)),
         "wait": pa.array([None, dt.timedelta(minutes=90)] * (ROWS // 2)),
+        "key": pa.array([None, b"\xff\x00"] * (ROWS // 2), pa.binary(2)),
         "count": pa.array([None, 2**60 + 1] * (ROWS // 2)),
     }
     parquet(tmp_path, **columns)
-    cli(f"{PREDICT} --id flag --id clock --id wait --id count --out out.{suffix}")
+    cli(f"{PREDICT} --id flag --id clock --id wait --id key --id count --out out.{suffix}")
     if suffix == "parquet":
         assert pq.read_table("out.parquet").select(list(columns)) == pa.table(columns)
     else:

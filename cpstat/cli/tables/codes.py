@@ -10,7 +10,7 @@ PADDED = re.compile(r"0\d+(?:\.\d*)?")
 # Floats skip some of the whole numbers from here on.
 LONG = 2**53
 
-_MARKED = re.compile(rf"\n(?:{PADDED.pattern}|{LETTERED.pattern})(?=\n)")
+_MARKED = re.compile(rf"\n'?(?:{PADDED.pattern}|{LETTERED.pattern})(?=\n)")
 _SIGNED_AND_PADDED = re.compile(r"\n[-+]0\d")
 _WITH_FRACTION = re.compile(r"\d+[.,]\d+")
 

@@ -35,7 +35,7 @@ class Labels:
         column = Written(self._outcomes.table, distinct)
         changes = respellings(column, self._outcomes, verbatim=self._verbatim)
         spelled = {text: changes.get(text, text) for text in distinct}
-        return {t: s if is_number(s) else self.find(s) or s for t, s in spelled.items()}
+        return {t: s if is_plain(s) else self.find(s) or s for t, s in spelled.items()}
 
     def _key(self, text: str) -> Hashable:
         if self._verbatim:

@@ -13,7 +13,7 @@ from cpstat.cli.tables.limits import check_size
 from cpstat.cli.tables.table import ReadOptions, Table, tidy
 
 _CHANGED_BY_READING = (
-    *(pa.types.is_decimal, pa.types.is_boolean),
+    *(pa.types.is_decimal, pa.types.is_boolean, pa.types.is_binary, pa.types.is_fixed_size_binary),
     *(pa.types.is_date, pa.types.is_time, pa.types.is_timestamp, pa.types.is_duration),
 )
 

@@ -1,18 +1,22 @@
 """Decides when two spellings are one category: 1 and 1.0 are, and 038.1 and 038.10 are not."""
 
+import math
 import re
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from fractions import Fraction
 
 import pandas as pd
 
-from cpstat.cli.tables.codes import LETTERED, PADDED
+from cpstat.cli.tables.codes import LETTERED, LONG, PADDED
 from cpstat.cli.tables.columns import convert
 from cpstat.cli.tables.numbers import is_number, readings
 from cpstat.cli.tables.table import Table
 
 _NUMERAL = re.compile(rf"-?\d+(?:[.,]\d*)?|{LETTERED.pattern}")
-_LONG_WHOLE = re.compile(r"([-+]?\d{16,400})(?:\.0*)?")
+_DIGITS = re.compile(r"[-+]?\d{1,400}(?:\.\d{0,400})?")
+# A float prints no more digits than this.
+_FLOAT_DIGITS = 17
 _ZERO_FRACTION = re.compile(r".*[.,]0+")
 
 
@@ -69,13 +73,15 @@ def check_numbered_categories(tables: Sequence[Table], name: str) -> None:
         like = like or Written(table, values)
 
 
-def number_in(text: str, table: Table) -> int | float | None:
-    """The number that a label spells, with all its digits if it is long and whole."""
-    if whole := _LONG_WHOLE.fullmatch(text):
-        return int(whole[1])
+def number_in(text: str, table: Table) -> Fraction | None:
+    """The number that a label spells, with any digits that a float would lose."""
     values = readings(text)[0]
     mark = table.options.decimal or ("," if table.decimal_marks == {","} else ".")
-    return values.get(mark, next(iter(values.values()), None))
+    value = values.get(mark, next(iter(values.values()), math.nan))
+    if not math.isfinite(value):
+        return None
+    is_long = abs(value) >= LONG or len(text.replace(".", "").strip("-+0")) > _FLOAT_DIGITS
+    return Fraction(text if is_long and _DIGITS.fullmatch(text) else repr(value))
 
 
 def _word(text: str) -> str:
@@ -83,7 +89,7 @@ def _word(text: str) -> str:
     return text.upper() if text.casefold() in {"true", "false"} else text
 
 
-def _numbers(tables: dict[str, Table]) -> dict[str, int | float]:
+def _numbers(tables: dict[str, Table]) -> dict[str, Fraction]:
     """The spellings that are numbers. Among words, 12 Elm and (12) are not."""
     odd = [text for text in tables if not _NUMERAL.fullmatch(text)]
     numeric = all(map(is_number, odd)) and len({readings(text)[1] for text in odd} - {""}) <= 1
@@ -104,11 +110,11 @@ class _Judge:
 
     @classmethod
     def of(
-        cls, numbers: dict[str, int | float], n_spellings: int, own: set[str], first: Written
+        cls, numbers: dict[str, Fraction], n_spellings: int, own: set[str], first: Written
     ) -> "_Judge":
         return cls(
             first.table.declares_number(str(first.values.name)),
-            all(number % 1 == 0 for text, number in numbers.items() if "E" not in text),
+            all(number.denominator == 1 for number in numbers.values()),
             len(numbers) < n_spellings or any(map(PADDED.fullmatch, numbers)),
             own,
         )

@@ -42,6 +42,8 @@ def _plain(cell: Any) -> Any:
     """Infinity in a spelling that both R and pandas read, and None for a gap."""
     if isinstance(cell, float) and math.isinf(cell):
         return "Inf" if cell > 0 else "-Inf"
+    if isinstance(cell, bytes):
+        return str(cell)
     return None if pd.isna(cell) else cell
 
 
