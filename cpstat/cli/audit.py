@@ -80,7 +80,7 @@ _FITTING = (
 def audit_command(context: click.Context, /, **given: Any) -> None:
     """Test a conformal predictor's promise: one fitted here, or one whose output is in FILE.
 
-    FILE is CSV, TSV, xlsx or Parquet, with a header, and at most 1 GB and 50 million cells.
+    FILE is CSV, TSV, xlsx or Parquet, of at most 1 GB and 50 million cells.
     The exit status is 0 when the report is written, 1 on a --fail-on verdict, 2 on bad input.
 
     \b
