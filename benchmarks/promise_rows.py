@@ -16,6 +16,14 @@ def _few_values(n: int, rng: Rng) -> np.ndarray:
     return np.c_[rng.integers(-1, 2, n), rng.integers(2, size=n), rng.random(n) < 0.2].astype(float)
 
 
+def _binary(n: int, rng: Rng) -> np.ndarray:
+    return (rng.random((n, 1)) < 0.2) * np.array([1.0, 1, 0])
+
+
+def _coin(X: np.ndarray, rng: Rng) -> np.ndarray:
+    return 1.0 * (rng.random(len(X)) < 0.35 + 0.15 * X[:, 0])
+
+
 def _noisy(X: np.ndarray, rng: Rng) -> np.ndarray:
     return X[:, 0] + (0.5 + X[:, 1]) * rng.normal(size=len(X))
 
@@ -69,6 +77,7 @@ def _labels(X: np.ndarray, rng: Rng) -> np.ndarray:
 
 POPULATIONS = (
     Population("continuous", False, _noisy, "tree"),
+    Population("binary", False, _coin, "linear", _binary),
     Population("discrete", False, lambda X, r: _noisy(X, r).round() / 10, "linear", _few_values),
     Population(
         "zero-inflated",

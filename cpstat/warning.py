@@ -28,7 +28,7 @@ class MissingCodeWarning(CpstatWarning):
     """The outcome holds a number such as -999, which may stand for a missing value."""
 
 
-def warn(message: str, category: type[CpstatWarning] = CpstatWarning) -> None:
+def warn(message: str, category: type[Warning] = CpstatWarning) -> None:
     """Warn at the user's own line, however deep inside cpstat the cause was found."""
     frame, level = inspect.currentframe(), 1
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):

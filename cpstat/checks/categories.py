@@ -33,7 +33,9 @@ class CategoryTest:
                     n_calibration=n,
                 )
                 name = categories.names[code]
-                if not may_name(n + len(part), min_cell_size):
+                labelled = categories.n_labelled
+                rows_named = n + len(part) if labelled is None else max(1, labelled[code])
+                if not may_name(rows_named, min_cell_size):
                     name = f"category {code + 1}, name {WITHHELD}"
                 self._tests[name] = (CoverageTest(part), n, len(part))
         least = min((test.pvalue for test, *_ in self._tests.values()), default=1.0)

@@ -73,8 +73,11 @@ class ConditionalTest:
         ]
         if evidence.prediction is not None:
             values = pd.Series(evidence.prediction[rows])
-            choose = Bins.by_level if evidence.task == "classification" else Bins.of
-            pairs.append((choose(strata.PREDICTION, values, min_cell_size=min_cell_size), values))
+            if evidence.task == "classification":
+                bins = strata.prediction_bins(evidence, values, min_cell_size)
+            else:
+                bins = Bins.of(strata.PREDICTION, values, min_cell_size=min_cell_size)
+            pairs.append((bins, values))
         self._binned, self._missed = Binned.of(pairs, len(rows)), ~evidence.covered[rows]
         self._table = strata.coverage_table(evidence, groups, significance, min_cell_size)
         self.applies = bool(pairs or self._table)

@@ -27,6 +27,15 @@ def group_bins(name: Hashable, values: pd.Series, min_cell_size: int) -> Bins:
     return Bins.of(name, values, _FIFTHS, min_cell_size)
 
 
+def prediction_bins(evidence: Evidence, values: pd.Series, min_cell_size: int) -> Bins:
+    """A label that many rows are predicted as may still be one that few have."""
+    predicted = Bins.by_level(PREDICTION, values, min_cell_size)
+    y = pd.Series(evidence.y)
+    had = Bins.by_level(TRUE_CLASS, y, min_cell_size, most=len(y)).levels
+    named = tuple(level for level in predicted.levels if level in had or min_cell_size == 1)
+    return Bins(PREDICTION, None, named)
+
+
 def _views(
     evidence: Evidence, groups: dict[Hashable, pd.Series], min_cell_size: int
 ) -> list[tuple[Bins, pd.Series]]:
@@ -38,7 +47,9 @@ def _views(
         if array is None:
             continue
         values = pd.Series(steady(array) if name == WIDTH else array)
-        if evidence.task == "classification":
+        if evidence.task == "classification" and name == PREDICTION:
+            bins = prediction_bins(evidence, values, min_cell_size)
+        elif evidence.task == "classification":
             # A set's size is no value of the user's.
             bins = Bins.by_level(name, values, 1 if name == SIZE else min_cell_size)
         else:

@@ -1,9 +1,5 @@
 """From a prepared problem to a comparison."""
 
-import re
-import warnings
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
@@ -15,15 +11,10 @@ from cpstat.cli.methods import METHODS, build_predictor, needs_forest
 from cpstat.cli.models import FORESTS
 from cpstat.cli.problem import Problem
 from cpstat.cli.settings import Settings
-from cpstat.predictors.base import ConformalPredictor
-from cpstat.predictors.copies import flattery
-from cpstat.predictors.data import Data
-from cpstat.predictors.description import describe
 from cpstat.results.comparison import Comparison
 from cpstat.results.disclosure import disclosed
 from cpstat.studies.checkpoint import discard_if_empty
 from cpstat.studies.compare import compare
-from cpstat.warning import CopiesWarning, MissingCodeWarning, warn
 
 
 @dataclass(frozen=True)
@@ -42,27 +33,24 @@ def run_comparison(
 ) -> Comparison:
     (sample,) = problem.samples
     predictors, notes = _predictors(problem, settings, plan)
-    if console.asks_about_copies:
-        _check_copies(problem, predictors.values(), settings.seed)
     # Those of the fits come in the result's notes, without the values that the terminal shows.
     earlier = list(console.warnings)
     try:
-        with _warnings_by_kind():
-            result = compare(
-                predictors,
-                sample.X,
-                sample.y,
-                alpha=settings.alpha,
-                groups=sample.groups,
-                weights=settings.weights,
-                n_splits=plan.splits,
-                test_size=plan.test_size,
-                n_jobs=None if settings.scheduler else settings.jobs,
-                scheduler=settings.scheduler,
-                checkpoint=checkpoint,
-                progress=not plan.quiet,
-                random_state=settings.seed,
-            )
+        result = compare(
+            predictors,
+            sample.X,
+            sample.y,
+            alpha=settings.alpha,
+            groups=sample.groups,
+            weights=settings.weights,
+            n_splits=plan.splits,
+            test_size=plan.test_size,
+            n_jobs=None if settings.scheduler else settings.jobs,
+            scheduler=settings.scheduler,
+            checkpoint=checkpoint,
+            progress=not plan.quiet,
+            random_state=settings.seed,
+        )
     except KeyboardInterrupt:
         console.say(f"The finished fits are in {checkpoint}. Run the same command to go on.")
         raise
@@ -70,44 +58,13 @@ def run_comparison(
         discard_if_empty(checkpoint)
     if result.n_resumed and not plan.quiet:
         console.say(f"Took {result.n_resumed:,} of {len(result.runs):,} fits from {checkpoint}.")
-    own = [note for note in result.notes if _kind(note) is None]
-    notes = [*own, *notes, *problem.notes, *earlier]
+    notes = [*result.notes, *notes, *problem.notes, *earlier]
     source = {k: v if isinstance(v, int) else disclosed(v) for k, v in problem.provenance().items()}
     return replace(
         result,
         notes=tuple(dict.fromkeys(map(disclosed, notes))),
         provenance={**source, **result.provenance},
     )
-
-
-def _check_copies(problem: Problem, predictors: Iterable[Any], seed: int) -> None:
-    """Warn as each model's fits would, but before the long run."""
-    (sample,) = problem.samples
-    data = Data.of(sample.X, sample.y, sample.groups, problem.task == "classification")
-    models = {}
-    for model in predictors:
-        while isinstance(model, ConformalPredictor):
-            model = model.estimator
-        models[describe(model)] = model
-    for model in models.values():
-        if finding := flattery(model, data, seed):
-            warn(finding + CopiesWarning.ADVICE, CopiesWarning)
-
-
-@contextmanager
-def _warnings_by_kind() -> Iterator[None]:
-    """A comparison passes on only the text of a fit's warning, and the console needs its kind."""
-    with warnings.catch_warnings(record=True) as raised:
-        yield
-    for warning in raised:
-        text = str(warning.message)
-        warnings.warn(text, _kind(text) or warning.category, stacklevel=1)
-
-
-def _kind(text: str) -> type[Warning] | None:
-    if text.endswith(CopiesWarning.ADVICE):
-        return CopiesWarning
-    return MissingCodeWarning if re.match("y is .* far from its other values", text) else None
 
 
 def _predictors(

@@ -17,9 +17,8 @@ class BadInput(click.ClickException):
 
 
 class Console:
-    def __init__(self, bar: tqdm, *, asks_about_copies: bool) -> None:
+    def __init__(self, bar: tqdm) -> None:
         self._bar = bar
-        self.asks_about_copies = asks_about_copies
         self._seen: set[str] = set()
         self.warnings: list[str] = []
 
@@ -57,7 +56,7 @@ def open_console(steps: int, *, quiet: bool, ask_about_copies: bool = False) -> 
             tqdm(total=steps, disable=quiet, leave=False, bar_format=layout) as bar,
             warnings.catch_warnings(action="always", category=CpstatWarning),
         ):
-            console = Console(bar, asks_about_copies=ask_about_copies)
+            console = Console(bar)
             warnings.showwarning = console.show_warning  # type: ignore[assignment]
             # The command looks for such codes itself, and names its own options.
             warnings.simplefilter("ignore", MissingCodeWarning)

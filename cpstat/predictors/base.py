@@ -11,7 +11,6 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from cpstat.arrays.inputs import Array, RandomState, as_seed, require_choice, stream
-from cpstat.arrays.missing_codes import missing_codes
 from cpstat.arrays.p_values import smoothing_draws
 from cpstat.arrays.ranks import conformal_rank, exact_alpha, exceeds, warn_too_few_rows
 from cpstat.evidence import Evidence, Remark
@@ -27,14 +26,14 @@ from cpstat.evidence.rows import (
     take,
 )
 from cpstat.predictors.copies import RowScores, flattery_of, held_out_scores, suspect_copies
-from cpstat.predictors.data import Data, match_columns
+from cpstat.predictors.data import Data, match_columns, warn_of_missing_codes
 from cpstat.predictors.description import describe
 from cpstat.predictors.models import classifies, is_estimator, require_refittable
 from cpstat.predictors.splits import Units
 from cpstat.results import Guarantee, Intervals, Sets
 from cpstat.results.disclosure import Quoting
 from cpstat.results.guarantee import EXCHANGEABLE
-from cpstat.warning import CopiesWarning, MissingCodeWarning, warn
+from cpstat.warning import CopiesWarning, warn
 
 # Works on one block of rows: takes their positions and outputs, and returns arrays by name.
 BlockJob = Callable[[slice, Any], dict[str, Array]]
@@ -224,10 +223,8 @@ class ConformalPredictor(BaseEstimator):
         copied = self._learn(data, learn)
         if copied is not None and (finding := flattery_of(copied, lambda: self._row_scores(data))):
             warn(finding + CopiesWarning.ADVICE, CopiesWarning)
-        if not self._classify and (codes := missing_codes(data.y)):
-            counts = ", ".join(f"{code:g} in {rows:,} rows" for code, rows in codes.items())
-            text = f"y is {counts}, far from its other values. If that means missing, remove them."
-            warn(text, MissingCodeWarning)
+        if not self._classify:
+            warn_of_missing_codes(data.y)
         return self
 
     def _refitted(self) -> list[Any]:

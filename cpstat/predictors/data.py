@@ -8,7 +8,9 @@ import pandas as pd
 from scipy import sparse
 
 from cpstat.arrays.inputs import Array
+from cpstat.arrays.missing_codes import missing_codes
 from cpstat.evidence.rows import as_column, as_features, as_target, take
+from cpstat.warning import MissingCodeWarning, warn
 
 
 def stack(top: Any, bottom: Any) -> Any:
@@ -32,6 +34,13 @@ def match_columns(X: Any, names: Array | None, width: int | None) -> Any:
             f"Give a table of shape (rows, {width}), even for a single row."
         )
     return X
+
+
+def warn_of_missing_codes(y: Array) -> None:
+    if codes := missing_codes(y):
+        counts = ", ".join(f"{code:g} in {rows:,} rows" for code, rows in codes.items())
+        text = f"y is {counts}, far from its other values. If that means missing, remove them."
+        warn(text, MissingCodeWarning)
 
 
 @dataclass(frozen=True)

@@ -290,8 +290,11 @@ class ScoredPredictor(ConformalPredictor):
         if self._partition and self._shares_categories:
             names = (*self._partition.names, UNSEEN)
             sizes = [self._category_size(code) for code in range(len(names))]
+            labelled = None
+            if self._classify and self._partition.by_prediction:
+                labelled = np.bincount(self._outcome(test.y) % len(names), minlength=len(names))
             fields["categories"] = Categories(
-                seen["categories"] % len(names), names, np.array(sizes)
+                seen["categories"] % len(names), names, np.array(sizes), labelled
             )
         return fields
 

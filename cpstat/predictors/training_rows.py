@@ -68,8 +68,11 @@ def _stored(model: Any, X: Any, y: Array) -> str | None:
     rows, outcomes = getattr(model, "_fit_X", None), getattr(model, "_y", None)
     if rows is None or outcomes is None or np.size(outcomes) != rows.shape[0]:
         return None
-    seen = SeenRows.of(row_hashes(rows, np.ravel(outcomes)), None)
-    return "it holds copies of them" if seen.leaked(row_hashes(X, y)) else None
+    seen, hashes = SeenRows.of(row_hashes(rows, np.ravel(outcomes)), None), row_hashes(X, y)
+    # A second experiment at the same X matches in some labels, but not in all.
+    at_same_X = SeenRows.of(row_hashes(rows), None).holds(row_hashes(X)).sum()
+    copied = seen.leaked(hashes) and seen.holds(hashes).sum() >= 0.99 * at_same_X
+    return "it holds copies of them" if copied else None
 
 
 def _in_leaves(model: Any, X: Any, y: Array) -> str | None:

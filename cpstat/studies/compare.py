@@ -19,7 +19,8 @@ from cpstat.arrays.ranks import exact_alpha
 from cpstat.evidence.external import digest
 from cpstat.evidence.rows import row_hashes
 from cpstat.predictors.base import ConformalPredictor
-from cpstat.predictors.data import Data
+from cpstat.predictors.copies import flattery
+from cpstat.predictors.data import Data, warn_of_missing_codes
 from cpstat.predictors.description import describe
 from cpstat.predictors.models import classifies
 from cpstat.predictors.weights import row_weights
@@ -31,7 +32,7 @@ from cpstat.studies.identity import identity
 from cpstat.studies.standings import differences, performance, recommend
 from cpstat.studies.trials import Trials, is_weighted
 from cpstat.version import __version__
-from cpstat.warning import warn
+from cpstat.warning import CopiesWarning, warn
 
 Job = tuple[str, int]
 
@@ -89,6 +90,7 @@ def compare(
     trials = Trials(data, row_weights(weights, data.X), alpha, test_size, as_seed(random_state))
     n_test = len(trials.split(1).calibration)
 
+    doubts = _doubts(data, named, classify, trials.seed)
     store = None if checkpoint is None else Checkpoint(checkpoint, trials.seed)
     if store and random_state is None:
         trials = replace(trials, seed=store.seed)
@@ -120,7 +122,7 @@ def compare(
         n_splits=n_splits,
         recommended=recommended,
         recommendation=recommendation,
-        notes=(*_notes(trials, named), *raised[:_MOST_WARNINGS]),
+        notes=(*_notes(trials, named), *doubts, *raised[:_MOST_WARNINGS]),
         summary=summary,
         differences=differences(runs),
         runs=tuple(run for own in runs.values() for run in own),
@@ -164,6 +166,25 @@ def _shared_task(named: dict[str, Any]) -> bool:
             "compared. Give only classifiers or only regressors."
         )
     return True in tasks
+
+
+def _doubts(data: Data, named: dict[str, Any], classify: bool, seed: int) -> list[str]:
+    """Warn about the rows before the long run. Returns what the caller's filters let through."""
+    models = {}
+    for model in named.values():
+        while isinstance(model, ConformalPredictor):
+            model = model.estimator
+        models[describe(model)] = model
+    with warnings.catch_warnings(action="ignore"):
+        finding = next(filter(None, (flattery(m, data, seed) for m in models.values())), None)
+    with warnings.catch_warnings(record=True) as raised:
+        if finding:
+            warn(finding + CopiesWarning.ADVICE, CopiesWarning)
+        if not classify:
+            warn_of_missing_codes(data.y)
+    for warning in raised:
+        warn(str(warning.message), warning.category)
+    return [str(warning.message) for warning in raised]
 
 
 def _complete(

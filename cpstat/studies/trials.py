@@ -13,7 +13,7 @@ from cpstat.evidence import Evidence
 from cpstat.predictors.data import Data
 from cpstat.predictors.splits import Split, Units
 from cpstat.results.disclosure import disclosed
-from cpstat.warning import CpstatWarning
+from cpstat.warning import CopiesWarning, CpstatWarning, MissingCodeWarning
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,9 @@ class Trials:
         with warnings.catch_warnings(
             record=True, action="always", category=CpstatWarning
         ) as raised:
+            # The comparison looks for these once, in all the rows.
+            for category in (CopiesWarning, MissingCodeWarning):
+                warnings.simplefilter("ignore", category)
             try:
                 measures, outcome = self._measure(predictor, number)
             except ValueError as error:

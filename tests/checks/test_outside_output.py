@@ -1,8 +1,12 @@
+import pickle
+import re
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from cpstat import Evidence, audit, check_coverage, check_uniformity
+from cpstat import Evidence, audit, check_coverage, check_uniformity, read_audit
 from tests.reference.tolerance import margin
 
 ACCUSATIONS = ("violated", "conservative", "miscalibrated")
@@ -109,3 +113,66 @@ def test_valid_intervals_are_rarely_accused(n, told):
         )
         alarms += check_coverage(evidence).verdict in ACCUSATIONS
     assert alarms / runs < 0.05 + margin(0.05, runs)
+
+
+def by_class(m=1000):
+    rng = np.random.default_rng(0)
+    y, own = rng.choice(["cat", "dog"], m), rng.random(m)
+    return y, own, {label: np.where(y == label, own, own / 20) for label in ("dog", "cat")}
+
+
+def test_each_label_picks_its_own_p_value():
+    y, own, columns = by_class()
+    table = pd.DataFrame(columns)
+    for p, classes in (
+        (table, None),
+        (table.to_numpy(), list(table)),
+        (table.values[:, ::-1], None),
+    ):
+        evidence = Evidence.from_p_values(p, y=y, classes=classes, independent=True)
+        assert (evidence.p_values == own).all()
+        assert (evidence.sizes == (own > 0.1)).all()
+    assert audit(evidence).verdict == "consistent"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"p": np.full((2, 2), 0.5)}, "give the true labels as y"),
+        ({"p": [0.5, 0.5], "y": [0, 1]}, "leave them out"),
+        ({"p": np.full((2, 3), 0.5), "y": [0, 1]}, "Pass classes"),
+        ({"p": np.full((2, 2), 0.5), "y": [0, 1], "classes": ["0", "1"]}, "Spell them alike"),
+        ({"p": [[0.5, 2], [0.5, 0.5]], "y": [0, 0], "classes": [0, 1]}, "between 0 and 1"),
+    ],
+)
+def test_p_values_by_class_that_cannot_be_matched_are_refused(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        Evidence.from_p_values(**arguments)
+
+
+@pytest.mark.parametrize("language", ["python", "r", "cli"])
+def test_outside_output_is_claimed_and_its_advice_names_no_option(language):
+    rng = np.random.default_rng(0)
+    X, noise = rng.normal(size=(2000, 1)), rng.normal(size=2000)
+    labels, given = np.where(X[:, 0] > 1, "rare", "usual"), {"alpha": 0.1, "X": X}
+    for evidence in (
+        Evidence.from_intervals(noise * np.exp(X[:, 0]), -2, 2, **given),
+        Evidence.from_sets(labels, [["usual"]] * 2000, **given),
+        Evidence.from_scores(noise, noise[::-1] + 1, X_calibration=X - 1, **given),
+        Evidence.from_p_values(rng.random(2000) * np.where(X[:, 0] > 1, 0.2, 1), **given),
+    ):
+        report = audit(replace(evidence, language=language))
+        assert report.guarantee.kind == "claimed"
+        assert "in the tool that made this output" in " ".join(report.advice)
+        for text in (repr(report), report.to_json(), report.to_html(), report._repr_html_()):
+            assert not re.search(
+                r"(?i:\bproved)|mondrian|nonconformity|InductiveCP|weights ?=", text
+            )
+
+
+def test_outside_output_stored_as_proved_opens_as_claimed(tmp_path):
+    report = audit(intervals(100))
+    (tmp_path / "old.json").write_text(report.to_json().replace('"claimed"', '"finite-sample"'))
+    assert read_audit(tmp_path / "old.json").to_dict() == report.to_dict()
+    object.__setattr__(report.guarantee, "kind", "finite-sample")
+    assert pickle.loads(pickle.dumps(report)).guarantee.kind == "claimed"

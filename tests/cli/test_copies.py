@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cpstat.cli import comparing
 from cpstat.studies.trials import Trials
 
 FIT = "--target y --model extra-trees --trees 5"
@@ -37,11 +36,6 @@ def test_the_command_stops_and_asks_before_it_writes_or_compares(cli, monkeypatc
     assert "--copies separate" in printed
     assert "pass groups" not in printed
     assert {path.name for path in Path().iterdir()} == {"once.csv", "twice.csv"}
-
-
-def test_a_comparison_asks_if_only_its_own_fits_show_the_flattery(cli, monkeypatch):
-    monkeypatch.setattr(comparing, "flattery", lambda *_: None)
-    assert "--copies repeats" in cli(COMMANDS["compare"], status=2)
 
 
 @pytest.mark.parametrize("command", COMMANDS)

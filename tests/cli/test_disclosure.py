@@ -61,10 +61,7 @@ def reports(cli, command):
         f"{FITTED} --target y --test b.csv --shift-to b.csv --drop patient --drop born",
         f"{FITTED} --target label --test b.csv --mondrian class",
         f"{COMPARED} --target email --drop patient",
-        pytest.param(
-            f"{FITTED} --target email --drop patient",
-            marks=pytest.mark.xfail(reason="A rare label is named if 10 rows are predicted as it."),
-        ),
+        f"{FITTED} --target email --drop patient",
         f"{OUTSIDE} --target y --lower lo --upper hi --by patient --by email --by born",
         f"{OUTSIDE} --target label --sets set --prediction email",
         f"{OUTSIDE} --target label --sets 'in_*' --time born",

@@ -1,6 +1,8 @@
 import json
 import pickle
 import re
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import FrozenInstanceError, replace
 from html import unescape
 from pathlib import Path
@@ -166,3 +168,12 @@ def test_an_upper_bound_is_never_rounded_down(upper, text):
 def test_a_loss_of_coverage_is_never_rounded_down():
     bound = cpstat.results.StabilityBound(0.05, ("step",), (1.0,), (0.05,), 0.1234, 100, "model")
     assert "1 - alpha - 0.124." in " ".join(repr(bound).split())
+
+
+def test_reports_made_in_threads_are_the_same_and_leave_settings_alone():
+    scores = np.random.default_rng(0).random((2, 300))
+    result = cpstat.audit(cpstat.Evidence.from_scores(*scores, random_state=0))
+    page, before, filters = result.to_html(), matplotlib.rcParams.copy(), list(warnings.filters)
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(lambda _: result.to_html(), range(6))) == {page}
+    assert (matplotlib.rcParams, warnings.filters) == (before, filters)

@@ -3,7 +3,10 @@
 import os
 import subprocess
 import sys
+import warnings
+from types import ModuleType
 
+import joblib
 import numpy as np
 import pytest
 
@@ -119,3 +122,23 @@ def test_a_file_that_is_no_checkpoint_is_left_alone(run, tmp_path, content):
     with pytest.raises(FileExistsError, match="not a cpstat checkpoint"):
         run()
     assert (tmp_path / "runs").read_bytes() == content
+
+
+def test_an_edit_that_no_hash_sees_is_never_stale(run, monkeypatch):
+    helpers = ModuleType("helpers")
+    monkeypatch.setitem(sys.modules, "helpers", helpers)
+    predictors = [cpstat.InductiveCP(Slope(), nonconformity=lambda y, f: helpers.score(y, f))]
+    helpers.score = lambda y, f: abs(y - f)
+    run(predictors)
+    helpers.score = lambda y, f: abs(y - f) / (1 + abs(f))
+    assert run(predictors, n_splits=2).n_resumed == 0
+    # The file now has new runs beside the old ones, which must not be mixed.
+    longer = run(predictors)
+    assert (longer.n_resumed, numbers(longer)) == (2, numbers(run(predictors, checkpoint=None)))
+
+
+def test_runs_in_threads_leave_the_callers_warnings_working(run):
+    filters = list(warnings.filters)
+    with joblib.parallel_config(backend="threading"):
+        run(n_jobs=4, n_splits=30, checkpoint=None)
+    assert warnings.filters == filters
