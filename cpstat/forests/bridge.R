@@ -67,6 +67,33 @@ describe <- function(bytes) {
   )
 }
 
+# Each column's largest split, the cutoffs, some rows made to fall on both sides of the splits, and
+# what predict() says of those rows.
+try_out <- function(bytes, n = 50) {
+  forest <- unserialize(bytes)
+  trees <- forest$forest
+  names <- rownames(as.matrix(forest$importance))
+  splits <- split(c(trees$xbestsplit), factor(c(trees$bestvar), seq_along(names)))
+  rows <- with_seed(1, lapply(seq_along(names), function(j) {
+    levels <- trees$xlevels[[j]]
+    if (is.character(levels)) {
+      factor(sample(levels, n, TRUE), levels, ordered = trees$ncat[[j]] == 1)
+    } else {
+      c(0, splits[[j]])[sample.int(length(splits[[j]]) + 1, n, TRUE)]
+    }
+  }))
+  rows <- list2DF(stats::setNames(rows, names))
+  # The columns are its terms already. A class of the user's may have its method in the workspace.
+  class(forest) <- setdiff(class(forest), "randomForest.formula")
+  own <- with_seed(1, do.call(stats::predict, list(forest, rows), envir = globalenv()))
+  list(
+    largest = vapply(splits, function(values) max(abs(values), 0), 0),
+    cutoff = if (is.null(trees$cutoff)) 1 else as.numeric(trees$cutoff),
+    rows = as.numeric(data.matrix(rows)),
+    own = as.numeric(if (forest$type == "regression") own else match(own, forest$classes))
+  )
+}
+
 predict_trees <- function(bytes, values, columns) {
   forest <- unserialize(bytes)
   # A matrix of codes passes by R's own matching of factor levels, which can go wrong silently.

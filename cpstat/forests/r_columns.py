@@ -5,13 +5,21 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_numeric_dtype
 from scipy import sparse
 
 from cpstat.arrays.inputs import Array
-from cpstat.warning import warn
+from cpstat.evidence.rows import as_quantity, holds_dates
+from cpstat.warning import CpstatWarning, warn
 
 MOST_LEVELS = 53
+# As days this is the year 4707, and as seconds 12 January 1970.
+_LATEST_DAY = 1e6
+# The name by which the parity check imports it.
+as_numbers = as_quantity
+
+
+class UnseenLevelWarning(CpstatWarning):
+    """A forest was given a level that it was not grown on."""
 
 
 def as_frame(X: Any) -> pd.DataFrame:
@@ -21,25 +29,22 @@ def as_frame(X: Any) -> pd.DataFrame:
     return pd.DataFrame(X).infer_objects()
 
 
-def as_numbers(column: pd.Series) -> Array | None:
-    """The column as floats, with dates in seconds, or None if it holds categories."""
-    if column.dtype.kind in "mM":
-        return np.where(column.isna(), np.nan, column.dt.as_unit("us").array.asi8 / 1e6)
-    return column.to_numpy(dtype=float, na_value=np.nan) if is_numeric_dtype(column) else None
-
-
 @dataclass(frozen=True)
 class Column:
-    """``levels`` is empty for numbers. A level not among them is read as ``fallback``."""
+    """``levels`` is empty for numbers. A level not among them is read as ``fallback``.
+
+    ``largest_split`` is given for a forest that was grown in R, and tells its unit of time.
+    """
 
     name: Any
     levels: tuple[str, ...] = ()
     ordered: bool = False
     fallback: int = 0
+    largest_split: float | None = None
 
     @classmethod
     def of(cls, name: Any, column: pd.Series) -> "Column":
-        if as_numbers(column) is not None:
+        if as_quantity(column) is not None:
             return cls(name)
         factor = column.astype("category")
         if len(factor.cat.categories) > MOST_LEVELS and not factor.cat.ordered:
@@ -57,8 +62,24 @@ class Column:
         """R splits an ordered factor as it does a number."""
         return 0 if self.ordered else len(self.levels)
 
+    def _numbers(self, column: pd.Series) -> Array | None:
+        numbers = as_quantity(column)
+        if numbers is None or self.largest_split is None:
+            return numbers
+        if column.dtype.kind == "m":
+            raise ValueError(
+                f"Column {self.name!r} holds durations, and the forest does not say in which unit "
+                "it was fitted. Give numbers in that unit."
+            )
+        if not holds_dates(column) or self.largest_split > _LATEST_DAY:
+            return numbers
+        # R's Date counts the days of the local calendar, and its POSIXct seconds.
+        if isinstance(column.dtype, pd.DatetimeTZDtype | pd.ArrowDtype):
+            numbers = as_quantity(pd.Series(pd.DatetimeIndex(column).tz_localize(None)))
+        return np.asarray(numbers) / 86_400
+
     def encode(self, column: pd.Series) -> Array:
-        numbers = None if self.levels else as_numbers(column)
+        numbers = None if self.levels else self._numbers(column)
         unusable = column.isna() if numbers is None else ~np.isfinite(numbers)
         if bad := int(unusable.sum()):
             raise ValueError(
@@ -78,7 +99,8 @@ class Column:
             warn(
                 f"Column {self.name!r} has a level not seen in training in {unseen.sum():,} rows, "
                 f"read as {self.levels[self.fallback]!r}. Check its spelling, or make the column "
-                "categorical with every level."
+                "categorical with every level.",
+                UnseenLevelWarning,
             )
         return np.where(unseen, self.fallback, codes) + 1.0
 

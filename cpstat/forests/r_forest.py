@@ -86,11 +86,37 @@ class _RForest(BaseEstimator):
         if classes:
             model.classes_ = np.array(classes, dtype=object)
             model.y_ = model.classes_[y.astype(int) - 1]
-        columns = [Column(name, tuple(own)) for name, own in zip(names, levels, strict=True)]
+        largest, cutoff, rows, own = call_r("bridge.R", "try_out", stored)
+        if len(set(cutoff)) > 1:
+            model.cutoff_ = cutoff
+        columns = [
+            Column(name, tuple(known), largest_split=float(split))
+            for name, known, split in zip(names, levels, largest, strict=True)
+        ]
         # R numbers the columns of a matrix that has no names.
         model._name_columns(columns, names != [str(j + 1) for j in range(len(names))])
         model._keep_bags(inbag, len(y))
+        model._require_own_predictions(rows.reshape(len(columns), -1).T, own)
         return model
+
+    def _require_own_predictions(self, codes: Array, own: Array) -> None:
+        """``own`` is what R's ``predict`` gave for rows with these codes."""
+        rows = pd.DataFrame(
+            {
+                column.name: np.array(column.levels)[values.astype(int) - 1]
+                if column.levels
+                else values
+                for column, values in zip(self._columns, codes.T, strict=True)
+            }
+        )
+        if not self._predicts(rows, own):
+            raise ValueError(
+                "R's predict gives other answers for this forest than its trees do, so it cannot "
+                "be adopted. Use a plain randomForest, or audit its output with Evidence."
+            )
+
+    def _predicts(self, X: pd.DataFrame, own: Array) -> bool:
+        raise NotImplementedError
 
     def _target(self, y: Any) -> Array:
         raise NotImplementedError
@@ -162,6 +188,9 @@ class RForestRegressor(RegressorMixin, _RForest):
     def predict(self, X: Any) -> Array:
         return np.concatenate([trees.mean(axis=1) for trees in self._tree_blocks(X)])
 
+    def _predicts(self, X: pd.DataFrame, own: Array) -> bool:
+        return bool(np.allclose(self.predict(X), own, rtol=0, atol=1e-9 * abs(own).max()))
+
 
 class RForestClassifier(ClassifierMixin, _RForest):
     """A classification forest grown by R's randomForest; see ``RForestRegressor``."""
@@ -170,6 +199,7 @@ class RForestClassifier(ClassifierMixin, _RForest):
         self.y_ = column_or_1d(y).copy()
         if missing := int(pd.isna(self.y_).sum()):
             raise ValueError(f"y is missing in {missing:,} rows. Remove those rows.")
+        self.__dict__.pop("cutoff_", None)
         self.classes_, codes = np.unique(self.y_, return_inverse=True)
         return codes
 
@@ -182,6 +212,16 @@ class RForestClassifier(ClassifierMixin, _RForest):
         return np.concatenate(shares)
 
     def predict(self, X: Any) -> Array:
-        """The label with most votes. Where R breaks a tie at random, this takes the first."""
-        shares = self.predict_proba(X)
-        return self.classes_[shares.argmax(axis=1)]
+        """The label with most votes, each divided by its cutoff if an adopted forest has them.
+
+        Where R breaks a tie at random, this takes the first.
+        """
+        winners = self._weighed_votes(X).argmax(axis=1)
+        return self.classes_[winners]
+
+    def _weighed_votes(self, X: Any) -> Array:
+        return self.predict_proba(X) / getattr(self, "cutoff_", 1)
+
+    def _predicts(self, X: pd.DataFrame, own: Array) -> bool:
+        votes = self._weighed_votes(X)
+        return bool(np.allclose(votes[np.arange(len(X)), own.astype(int) - 1], votes.max(axis=1)))

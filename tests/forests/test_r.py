@@ -246,3 +246,49 @@ def test_crosscheck_reads_a_file_with_gaps(table, tmp_path):
     stored = json.loads((tmp_path / "r.json").read_text())
     assert stored["details"]["exact_passed"]
     assert "R takes no gaps" in stored["finding"]
+
+
+def test_dates_and_times_reach_an_adopted_forest_in_rs_units(r, table):
+    X, _ = table
+    r(
+        """
+        e <- transform(d, day = as.Date("2020-01-01") + rank(y))
+        e$wait <- as.difftime(e$a, units = "hours")
+        e$time <- as.POSIXct("2020-01-01", tz = "UTC") + 3600 * rank(e$a)
+        f <- randomForest(y ~ day + time, e, ntree = 30, keep.inbag = TRUE)
+        """
+    )
+    days = pd.Series(pd.to_datetime(np.array(r("as.numeric(e$day)")), unit="D"))
+    times = pd.Series(pd.to_datetime(np.array(r("as.numeric(e$time)")), unit="s", utc=True))
+    model = RForestRegressor.from_r(r("f"))
+    for day in (
+        days,
+        days.dt.date,
+        days.dt.tz_localize("Asia/Tokyo"),
+        days.astype("date32[pyarrow]"),
+    ):
+        rows = pd.DataFrame({"day": day, "time": times.dt.tz_convert("America/New_York")})
+        np.testing.assert_allclose(model.predict(rows), r("predict(f, e)"), atol=1e-12)
+    waiting = RForestRegressor.from_r(r("randomForest(y ~ wait, e, ntree = 3, keep.inbag = TRUE)"))
+    with pytest.raises(ValueError, match="numbers in that unit"):
+        waiting.predict(pd.DataFrame({"wait": pd.to_timedelta(X.a, unit="h")}))
+
+
+def test_an_adopted_forest_keeps_its_cutoff(r, table):
+    X, y = table
+    r("up <- factor(d$y > 1)")
+    r("f <- randomForest(d[1:2], up, ntree = 51, keep.inbag = TRUE, cutoff = c(0.9, 0.1))")
+    model = RForestClassifier.from_r(r("f"))
+    own = list(r("as.character(predict(f, d))"))
+    assert model.predict(X).tolist() == own
+    assert model.classes_[model.predict_proba(X).argmax(axis=1)].tolist() != own
+    with pytest.raises(ValueError, match="majority of its trees"):
+        ForestOOB(model).calibrate(X, model.y_)
+    model.fit(X, y > 1)
+    assert (model.predict(X) == model.classes_[model.predict_proba(X).argmax(axis=1)]).all()
+
+
+def test_a_forest_with_a_predict_method_of_its_own_is_refused(r):
+    r("predict.doubled <- function(object, ...) 2 * NextMethod()")
+    with pytest.raises(ValueError, match="other answers"):
+        RForestRegressor.from_r(r('f <- grow(); class(f) <- c("doubled", class(f)); f'))
