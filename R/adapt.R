@@ -1,25 +1,29 @@
 # Settings are kept as the user gave them. Here they are made to suit one set of data.
 
-adapt_predictor <- function(predictor, design, seed, fitted = FALSE) {
+adapt_predictor <- function(predictor, design, fitted = FALSE) {
   call <- unfitted(predictor)
   settings <- call$settings
   estimator <- settings$estimator
   settings$estimator <- if (inherits(estimator, "cpstat_predictor")) {
-    adapt_predictor(estimator, design, seed)
+    adapt_predictor(estimator, design)
   } else if (fitted) {
-    adapt_fitted(estimator, design, own_rows = call$target != "cpstat.InductiveCP")
+    learner <- with_formula_intercept(estimator, design)
+    with_classed_errors(adapt_fitted(learner, design, uses_own_rows(call)))
   } else {
-    adapt_learner(estimator, design)
+    adapt_learner(with_formula_intercept(estimator, design), design)
   }
   for (name in intersect(c("mondrian", "weights"), names(settings))) {
     settings[name] <- list(adapt_columns(settings[[name]], design, name))
   }
-  if (!is.null(settings$splitter)) settings$splitter <- adapt_splitter(settings$splitter, seed)
+  if (!is.null(settings$splitter)) settings$splitter <- adapt_splitter(settings$splitter)
   if (!is.null(settings$nonconformity)) {
     settings$nonconformity <- adapt_measure(settings$nonconformity, design)
   }
   python_call(call$target, settings = settings)
 }
+
+# Whether the predictor calibrates a fitted forest on that forest's training rows.
+uses_own_rows <- function(predictor) unfitted(predictor)$target != "cpstat.InductiveCP"
 
 # The columns that mondrian and weights may read, which a formula need not include.
 wanted_columns <- function(predictor) {
@@ -50,7 +54,7 @@ adapt_columns <- function(value, design, argument) {
     template <- template_of(design$x)
     is_matrix <- design$is_matrix
     return(function(x) {
-      x <- conform(x, template)
+      x <- as_fitted_on(x, template)
       value(if (is_matrix) as.matrix(x) else x)
     })
   }
@@ -60,9 +64,9 @@ adapt_columns <- function(value, design, argument) {
   column_names(value, names(design$x), argument)
 }
 
-adapt_splitter <- function(splitter, seed) {
+adapt_splitter <- function(splitter) {
   if (inherits(splitter, "cpstat_call")) {
-    return(python_call(operation("seeded"), list(splitter, seed)))
+    return(splitter)
   }
   is_pair <- function(pair) {
     is.list(pair) && length(pair) == 2 && is_whole(unlist(pair)) && all(unlist(pair) >= 1)
@@ -119,7 +123,7 @@ adapt_learner <- function(learner, design) {
     "a learner from sklearn(), r_learner(), r_forest_regressor() or r_forest_classifier()"
   )
   features <- features_of(design)
-  steps <- if (is_computed(design$terms)) list(formula_step(design$terms))
+  steps <- if (is_computed(design$terms)) list(formula_step(design$terms, template_of(design$x)))
   offered <- if (length(steps)) features else design$x
   encode <- !reads_categories(learner)
   if (encode) features <- without_identifiers(features)
@@ -134,11 +138,11 @@ adapt_learner <- function(learner, design) {
   if (length(steps)) pipeline else learner
 }
 
-formula_step <- function(terms) {
+formula_step <- function(terms, template) {
   step_call(
     "Formula",
-    function(x) serialize(learn_terms(terms, x), NULL),
-    function(learned, x) apply_terms(unserialize(learned), x)
+    function(x) serialize(learn_terms(terms, with_durations(x, template)), NULL),
+    function(learned, x) apply_terms(unserialize(learned), with_durations(x, template))
   )
 }
 
@@ -164,25 +168,4 @@ with_r_learners <- function(value, design) {
     value[] <- lapply(value, with_r_learners, design)
   }
   value
-}
-
-adapt_fitted <- function(learner, design, own_rows) {
-  if (!is_fitted_learner(learner)) {
-    abort(
-      "calibrate() needs a fitted estimator: a forest, the result of fit(), or a model inside ",
-      "r_learner(). To fit one as well, use fit()."
-    )
-  }
-  if (is_computed(design$terms)) {
-    abort("A fitted model computes its own terms, so give the formula plain columns or `.`.")
-  }
-  if (inherits(learner, "randomForest")) {
-    random_forest_call(learner)
-  } else if (inherits(learner, "ranger")) {
-    ranger_call(learner, design, own_rows)
-  } else if (inherits(learner, "cpstat_r_learner")) {
-    r_learner_call(learner, design)
-  } else {
-    learner
-  }
 }

@@ -25,6 +25,14 @@ run_callback <- function(job) {
   reply
 }
 
+# For the user's code or model when it runs here, outside a callback.
+with_classed_errors <- function(code) {
+  tryCatch(code, error = function(error) {
+    if (inherits(error, "cpstat_error")) stop(error)
+    abort("The R code failed: ", conditionMessage(error))
+  })
+}
+
 # The R scripts that the Python package runs through rpy2.
 script <- function(name) {
   if (is.null(session[[name]])) {

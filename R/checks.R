@@ -27,7 +27,7 @@
 #' report$checks$coverage
 #' @export
 audit <- function(evidence, significance = 0.05, by = NULL, time = NULL, also = list(),
-                  notes = character(), source = NULL) {
+                  notes = character(), source = NULL, min_cell_size = 10) {
   if (inherits(also, "cpstat_check")) also <- list(also)
   for (check in also) require_class(check, "cpstat_check", "Each of also", "the result of a check")
   also <- unname(also)
@@ -56,6 +56,8 @@ audit <- function(evidence, significance = 0.05, by = NULL, time = NULL, also = 
 #' @param by Groups to compare: columns of the test rows by name or position, a value per row, or a
 #'   named list or data frame of such values.
 #' @param time The order in which to look for drift: a column, or a number or date per row.
+#' @param min_cell_size The result names no value, and has no bin, with fewer rows than this. With 1
+#'   it names everything, identifiers included.
 #' @return A list with `name`, `statistic`, `pvalue` (`NULL` for an estimate), `verdict`, `finding`,
 #'   `advice` and `details`. See the [methods][results] of results.
 #' @examples
@@ -79,13 +81,14 @@ check_uniformity <- function(evidence, test = "ks", significance = 0.05, bins = 
 
 #' @rdname checks
 #' @export
-check_conditional_coverage <- function(evidence, by = NULL, significance = 0.05) {
+check_conditional_coverage <- function(evidence, by = NULL, significance = 0.05,
+                                       min_cell_size = 10) {
   run_check("check_conditional_coverage", own_arguments())
 }
 
 #' @rdname checks
 #' @export
-check_exchangeability <- function(evidence, time = NULL, significance = 0.05) {
+check_exchangeability <- function(evidence, time = NULL, significance = 0.05, min_cell_size = 10) {
   run_check("check_exchangeability", own_arguments())
 }
 

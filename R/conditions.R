@@ -33,4 +33,9 @@ require_package <- function(name) {
 
 is_string <- function(value) is.character(value) && length(value) == 1 && !is.na(value)
 
+quietly <- function(code) suppressMessages(suppressWarnings(code))
+
+# For a look at someone else's model, which may fail without anything being wrong.
+attempt <- function(code) tryCatch(quietly(code), error = function(error) NULL)
+
 or_else <- function(value, otherwise) if (is.null(value)) otherwise else value

@@ -15,7 +15,7 @@ per_row <- function(values) {
 is_whole <- function(x) is.numeric(x) && all(is.finite(x) & x == round(x) & abs(x) < 2^53)
 
 column_to_python <- function(x) {
-  if (inherits(x, "POSIXlt")) x <- as.POSIXct(x)
+  x <- plain_column(x)
   if (inherits(x, "difftime")) x <- as.double(x, units = "days")
   if (!is.atomic(x) || is.complex(x) || is.raw(x)) {
     abort("Data must be numbers, logicals, text, factors or dates; got ", typeof(x), ".")
@@ -68,6 +68,7 @@ data_to_python <- function(x) {
 
 # A plain 10 is an integer, since Python refuses 10.0 as a count. I(1) stays a fraction.
 setting_to_python <- function(x) {
+  x <- plain_column(x)
   if (length(x) != 1) {
     items <- if (inherits(x, "AsIs")) lapply(unclass(x), I) else as.list(x)
     return(list_to_python(items, setting_to_python, tuple = is.numeric(x)))

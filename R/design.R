@@ -35,7 +35,8 @@ response_values <- function(response, table, argument) {
   if (length(absent <- setdiff(response$columns, colnames(table)))) {
     abort(argument, " lacks the outcome ", quoted(absent), ". Add it, or give y.")
   }
-  evaluate_variables(list(response$call), as.data.frame(table), response$env)[[1]]
+  outcomes <- as_table(as.data.frame(table)[response$columns], argument)
+  evaluate_variables(list(response$call), outcomes, response$env)[[1]]
 }
 
 # `wanted` names columns that settings may need beside the features. `earlier` is the design of an
@@ -44,6 +45,7 @@ new_design <- function(input, wanted = character(), earlier = NULL) {
   formula <- input$formula
   given <- or_else(input$data, input[["x"]])
   table <- as_table(given, if (is.null(formula)) "x" else "data")
+  table[] <- lapply(table, with_local_zone)
   groups <- group_values(input$groups, table)
   offered <- setdiff(names(table), if (is_string(input$groups)) input$groups)
   y <- input[["y"]]
@@ -62,10 +64,26 @@ new_design <- function(input, wanted = character(), earlier = NULL) {
   x <- table[union(features, setdiff(intersect(wanted, names(table)), response$columns))]
   if (is.data.frame(y) && ncol(y) == 1) y <- y[[1]]
   list(
-    x = x, y = y, groups = groups, response = response, terms = terms, features = features,
+    x = x, y = plain_column(y), groups = groups, response = response, terms = terms,
+    features = features, row_names = own_row_names(given),
     by_name = has_names(given), is_matrix = is.null(formula) && length(dim(given)) == 2 &&
       !is.data.frame(given)
   )
+}
+
+# The design with every column that the user gave, which a model need not store twice.
+with_given <- function(design, input) {
+  given <- or_else(input$data, input[["x"]])
+  design$given <- if (is.null(given)) design$x else as_table(given, "data")
+  design
+}
+
+design_rows <- function(design, rows) {
+  design$row_names <- or_else(design$row_names, seq_len(nrow(design$x)))[rows]
+  design$x <- design$x[rows, , drop = FALSE]
+  design$given <- design$given[rows, , drop = FALSE]
+  design$y <- design$y[rows]
+  design
 }
 
 feature_columns <- function(terms, table, response) {
@@ -107,7 +125,13 @@ new_rows <- function(object, newdata) {
   require_fitted(object)
   if (missing(newdata)) abort("newdata is missing. Give the rows to predict.")
   design <- attr(object, "design")
-  conform(newdata, template_of(design$x), design$by_name)
+  require_sound(object)
+  template <- template_of(design$x)
+  rows <- conform(newdata, template, design$by_name)
+  require_durations(rows, template)
+  seen <- or_else(design$seen, seen_levels(design, unfitted(object)$settings$estimator))
+  warn_of_new_levels(seen, with_durations(rows, template))
+  rows
 }
 
 new_outcome <- function(object, newdata, y) {

@@ -18,6 +18,18 @@ enclose <- function(f, seen = list()) {
   copy
 }
 
+# An enclosed function and those that it carries, leaving out any that belong to a package.
+user_functions <- function(f, found = list()) {
+  if (is.primitive(f) || isNamespace(environment(f)) || any(vapply(found, identical, NA, f))) {
+    return(found)
+  }
+  found <- c(found, f)
+  for (value in Filter(is.function, as.list(environment(f), all.names = TRUE))) {
+    found <- user_functions(value, found)
+  }
+  found
+}
+
 enclose_formula <- function(formula, columns) {
   from <- or_else(environment(formula), globalenv())
   environment(formula) <- new.env(parent = home_of(from))

@@ -55,15 +55,17 @@ keep_rows <- function(result, rows) {
 
 #' Evidence from another predictor
 #'
-#' Audit intervals, sets, scores or p-values that were made without cpstat.
+#' Audit intervals, sets, scores or p-values that were made without cpstat. Their guarantee is of
+#' the kind `"claimed"`: cpstat tests it, but cannot prove it.
 #'
 #' @param calibration,test Nonconformity scores, at the true outcomes. Larger is stranger.
-#' @param p The p-values of the true outcomes. Unsmoothed ones are recognised.
+#' @param p The p-values of the true outcomes; or a matrix or data frame with a column per class,
+#'   from which `y` picks each row's. Unsmoothed ones are recognised.
 #' @param y The true outcomes.
 #' @param lower,upper The ends of closed intervals, which may be infinite.
 #' @param sets A list with each row's labels, or a logical matrix or data frame with a column per
 #'   class.
-#' @param classes The label of each column of `sets`. By default, its column names.
+#' @param classes The label of each column of `sets` or `p`. By default, its column names.
 #' @param alpha The miscoverage that the output was made for.
 #' @param n_calibration The number of calibration rows that the test rows share. Without it or
 #'   `independent`, only coverage can be tested, and weakly.
@@ -95,10 +97,9 @@ evidence_from_sets <- function(y, sets, alpha, classes = NULL, n_calibration = N
                                independent = FALSE, prediction = NULL, x = NULL,
                                x_calibration = NULL) {
   if (is.null(classes) && has_names(sets)) {
-    # Column names are always text, and the labels need not be.
     classes <- colnames(sets)
-    y <- as.character(unlist(y))
-    if (!is.null(prediction)) prediction <- as.character(prediction)
+    y <- as_column_names(y, classes)
+    prediction <- as_column_names(prediction, classes)
   }
   if (is.data.frame(sets)) sets <- as.matrix(as.data.frame(sets))
   if (is.list(sets)) sets <- lapply(unname(sets), function(labels) or_else(labels, logical()))
@@ -117,9 +118,21 @@ evidence_from_scores <- function(calibration, test, alpha = 0.1, x = NULL, x_cal
 #' @rdname evidence_from_intervals
 #' @export
 evidence_from_p_values <- function(p, n_calibration = NULL, independent = FALSE, alpha = 0.1,
-                                   x = NULL, x_calibration = NULL, random_state = NULL) {
+                                   x = NULL, x_calibration = NULL, random_state = NULL, y = NULL,
+                                   classes = NULL) {
   random_state <- seed_or_draw(random_state)
+  if (is.null(classes) && NCOL(p) > 1 && has_names(p)) {
+    classes <- colnames(p)
+    y <- as_column_names(y, classes)
+  }
+  if (is.data.frame(p)) p <- as.matrix(as_table(p, "p"))
   external_evidence("p_values", own_arguments())
+}
+
+# Column names are always text, and the labels need not be.
+as_column_names <- function(labels, names) {
+  if (is.list(labels)) labels <- unlist(lapply(labels, plain_column), use.names = FALSE)
+  if (!is.null(labels)) as_known_text(labels, names)
 }
 
 # `recycled` are those for which one number serves all rows.

@@ -51,14 +51,21 @@ fit_predictor <- function(predictor, input, verb) {
   estimator <- predictor$settings$estimator
   design <- new_design(require_input(input), wanted_columns(predictor), attr(estimator, "earlier"))
   seed <- seed_or_draw(given_seed(predictor))
-  call <- adapt_predictor(predictor, design, seed, fitted = verb == "calibrate")
+  call <- adapt_predictor(predictor, with_given(design, input), fitted = verb == "calibrate")
   call$settings$random_state <- seed
   y <- outcome_values(design$y)
   found <- call_method(call, verb, X = design$x, y = y, groups = design$groups)
-  new_fit(found, predictor, design, "cpstat_predictor", input = input, verb = verb)
+  model <- new_fit(found, predictor, design, "cpstat_predictor", input = input, verb = verb)
+  if (verb == "calibrate") {
+    with_classed_errors(require_own_predictions(model, estimator, with_given(design, input)))
+    warn_of_new_levels(attr(model, "design")$seen, design$x)
+  }
+  model
 }
 
 new_fit <- function(found, call, design, class, ...) {
+  design$seen <- seen_levels(design, call$settings$estimator)
+  assign("checked", TRUE, attr(found, "handle"))
   fields <- c(unclass(found), list(x = design$x, y = design$y))
   model <- structure(
     fields,
@@ -77,6 +84,11 @@ new_fit <- function(found, call, design, class, ...) {
 #' `calibrate()` uses an estimator that is already fitted. [inductive_cp()] then needs rows that the
 #' estimator has never seen. [forest_oob()] and [jackknife_plus_ab()] need the forest's own training
 #' rows, in their order.
+#'
+#' A fitted model is refused if cpstat's predictions differ from its own, or if it models another
+#' outcome. `inductive_cp()` refuses rows that the model shows it was trained on, though not every
+#' model shows them. Out-of-bag use refuses a forest whose rows were prepared with their outcomes,
+#' as by ranger's `respect.unordered.factors = "order"`.
 #'
 #' `update()` fits again with some settings or data changed, as an audit's advice often suggests.
 #' A model keeps its training data for that.
@@ -105,7 +117,7 @@ fit.cpstat_predictor <- function(object, formula = NULL, data = NULL, ..., x = N
 fit.cpstat_learner <- function(object, formula = NULL, data = NULL, ..., x = NULL, y = NULL) {
   refuse_dots(...)
   design <- new_design(require_input(read_input(formula, data, x, y)))
-  learner <- adapt_learner(unfitted(object), design)
+  learner <- adapt_learner(with_formula_intercept(unfitted(object), design), design)
   seed <- seed_or_draw(NULL)
   found <- request(operation("fit_learner"), learner, design$x, outcome_values(design$y), seed)
   new_fit(found, unfitted(object), design, c("cpstat_fitted_learner", "cpstat_learner"))
@@ -155,7 +167,8 @@ updated_formula <- function(object, formula) {
   if (is.null(design$response)) {
     return(formula)
   }
-  old <- stats::reformulate(attr(design$terms, "term.labels"), design$response$call)
+  intercept <- attr(design$terms, "intercept") == 1
+  old <- stats::reformulate(attr(design$terms, "term.labels"), design$response$call, intercept)
   new <- stats::update.formula(old, formula)
   environment(new) <- list2env(as.list(design$response$env), parent = environment(formula))
   new

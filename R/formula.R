@@ -7,11 +7,15 @@ variables_of <- function(terms) as.list(attr(terms, "variables"))[-1]
 feature_terms <- function(formula, data) {
   terms <- stats::terms(formula, data = data)
   if (!is.null(attr(terms, "offset"))) {
-    abort("Offsets are not supported. Subtract the offset from the response.")
+    abort(
+      "Offsets belong in the model's own formula, inside r_learner(). Here, name the column as an ",
+      "ordinary term."
+    )
   }
   labels <- attr(terms, "term.labels")
   if (!length(labels)) abort("The formula has no predictors. Name some, or use `.` for all.")
-  stats::terms(stats::reformulate(labels, env = environment(formula)))
+  intercept <- attr(terms, "intercept") == 1
+  stats::terms(stats::reformulate(labels, intercept = intercept, env = environment(formula)))
 }
 
 is_computed <- function(terms) {

@@ -11,38 +11,130 @@ pack_model <- function(model, ...) {
   serialize(list(model = model, homes = homes, ...), NULL)
 }
 
-r_learner_call <- function(learner, design) {
-  fit <- learner$settings$fit
-  predict <- learner$settings$predict
+has_own_predict <- function(learner) {
+  inherits(learner, "cpstat_r_learner") && !identical(learner$settings$predict, stats::predict)
+}
+
+# The learner's own function, or NULL for the model's method.
+predict_function <- function(learner) if (has_own_predict(learner)) learner$settings$predict
+
+# The outcome's levels, or NULL for regression.
+learner_labels <- function(learner, y) {
   task <- learner$settings$task
-  classify <- if (is.null(task)) !is.numeric(design$y) else task == "classification"
-  labels <- if (classify) levels(as.factor(design$y))
+  classify <- if (is.null(task)) !is.numeric(y) else task == "classification"
+  if (classify) levels(as.factor(if (is.factor(y)) y else outcome_values(y)[[1]]))
+}
+
+# A function that gives rows the form in which the learner takes them.
+row_shaper <- function(design, renamed = character()) {
+  force(renamed)
   is_matrix <- design$is_matrix
   logicals <- names(Filter(is.logical, design$x))
-  shaped <- function(x) {
+  function(x) {
     if (!is.data.frame(x)) x <- as.data.frame(x)
     # With gaps, they come back from Python as numbers.
     for (name in intersect(logicals, names(x))) x[[name]] <- as.logical(x[[name]])
+    clashing <- names(x) %in% names(renamed)
+    names(x)[clashing] <- renamed[names(x)[clashing]]
     if (is_matrix) as.matrix(x) else x
   }
+}
 
+r_learner_call <- function(learner, design) {
+  if (is_fitted_learner(learner)) {
+    return(fitted_r_call(learner, design))
+  }
+  fit <- learner$settings$fit
+  predict <- predict_function(learner)
+  labels <- learner_labels(learner, design$y)
+  shaped <- row_shaper(design, renamed_features(fit, learner$settings$predict, design$features))
+  outcome <- function(y) {
+    if (is.null(labels)) as.double(y) else factor(y, intersect(c(labels, as.vector(y)), y))
+  }
+  if (!is.null(design$given)) {
+    features <- function(rows) shaped(features_of(design)[rows, , drop = FALSE])
+    require_fit_from_arguments(
+      fit, design,
+      train = function(f, rows) with_seed(1, f(features(rows), outcome(design$y[rows]))),
+      output = function(model, rows) {
+        with_seed(1, read_predictions(model, NULL, predict, features(rows)))
+      }
+    )
+  }
   train <- function(x, y, seed) {
-    y <- if (classify) factor(y, intersect(c(labels, y), y)) else as.double(y)
-    model <- with_seed(seed, fit(shaped(x), y))
-    pack_model(model, template = if (is.data.frame(x)) template_of(x), levels = levels(y))
+    model <- with_seed(seed, fit(shaped(x), outcome(y)))
+    reading <- trained_reading(model, shaped(x), outcome(y), predict)
+    template <- if (is.data.frame(x)) template_of(x)
+    pack_model(model, template = template, levels = levels(outcome(y)), reading = reading)
   }
   output <- function(bytes, x, classes) {
     packed <- unserialize(bytes)
     if (!is.null(packed$template)) x <- conform(x, packed$template)
-    found <- with_seed(1, predict(packed$model, shaped(x)))
-    if (classify) as_probabilities(found, packed$levels, classes) else as_predictions(found)
+    with_seed(1, packed_output(packed, predict, shaped(x), classes))
   }
-  if (is.function(fit)) {
-    return(python_call(learner_class("R", classify), list(train, output)))
+  python_call(learner_class("R", !is.null(labels)), list(train, output))
+}
+
+trained_reading <- function(model, x, y, predict) {
+  require_outcome_modelled(model, x, y)
+  reading <- refitted_reading(model, y, own_predict = !is.null(predict))
+  if (may_depend_on_batch(model, x)) {
+    require_row_by_row(function(x) read_predictions(model, reading, predict, x), x)
   }
-  classes <- if (classify) outcome_values(if (is.factor(design$y)) labels else unique(design$y))
-  packed <- pack_model(fit, levels = labels)
-  python_call(learner_class("R", classify, ".fitted"), list(packed, output, classes))
+  reading
+}
+
+# The known cases. To try every fit would cost a jackknife too much.
+may_depend_on_batch <- function(model, x) {
+  reads_text <- inherits(model, "randomForest") && any(vapply(x, is.character, NA))
+  reads_text || (inherits(model, "lm") && !is.null(model$offset))
+}
+
+fitted_r_call <- function(learner, design) {
+  predict <- predict_function(learner)
+  parts <- fitted_r_parts(learner, design)
+  shaped <- row_shaper(design)
+  classify <- !is.null(parts$levels)
+  classes <- if (classify) fitted_r_classes(design$y)
+  if (is.null(predict) || may_depend_on_batch(parts$model, design$x)) {
+    require_row_by_row(function(x) packed_output(parts, predict, shaped(x), classes), design$x)
+  }
+  output <- function(bytes, x, classes) {
+    packed <- unserialize(bytes)
+    with_seed(1, packed_output(packed, predict, shaped(as_fitted_on(x, packed$template)), classes))
+  }
+  arguments <- list(do.call(pack_model, parts, quote = TRUE), output, per_row(classes))
+  python_call(learner_class("R", classify, ".fitted"), arguments)
+}
+
+fitted_r_parts <- function(learner, design) {
+  model <- learner$settings$fit
+  labels <- learner_labels(learner, design$y)
+  own_predict <- has_own_predict(learner)
+  list(
+    model = model, levels = labels, template = template_of(design$x),
+    reading = fitted_reading(model, design, own_predict, labels),
+    anchors = if (!own_predict && inherits(model, "randomForest")) anchor_rows(model, design$x)
+  )
+}
+
+# In Python's order.
+fitted_r_classes <- function(y) {
+  sort(if (is.factor(y)) levels(y) else unique(outcome_values(y)[[1]]), method = "radix")
+}
+
+# What the fitted model gives for `rows` that have not been through Python.
+fitted_r_output <- function(learner, design, rows) {
+  parts <- fitted_r_parts(learner, design)
+  classes <- if (!is.null(parts$levels)) fitted_r_classes(design$y)
+  packed_output(parts, predict_function(learner), row_shaper(design)(rows), classes)
+}
+
+packed_output <- function(packed, predict, x, classes) {
+  read <- function(x) read_predictions(packed$model, packed$reading, predict, x)
+  anchors <- packed$anchors
+  found <- if (is.null(anchors)) read(x) else with_anchors(packed$model, x, anchors, read)
+  if (is.null(classes)) as_predictions(found) else as_probabilities(found, packed$levels, classes)
 }
 
 as_predictions <- function(found) {
@@ -62,7 +154,7 @@ as_probabilities <- function(found, levels, classes) {
     if (any(found < 0 | found > 1, na.rm = TRUE)) {
       abort("The learner's predict must give probabilities. For a glm, use type = \"response\".")
     }
-    second <- !identical(colnames(found), levels[1])
+    second <- !(has_names(found) && colnames(found) == levels[1])
     found <- matrix(c(1 - found, found), ncol = 2)
     colnames(found) <- if (second) levels else rev(levels)
   }
@@ -74,9 +166,4 @@ as_probabilities <- function(found, levels, classes) {
     )
   }
   found[, as.character(classes), drop = FALSE]
-}
-
-random_forest_call <- function(forest) {
-  kind <- if (forest$type == "regression") "Regressor" else "Classifier"
-  python_call(paste0("cpstat.RForest", kind, ".from_r"), list(serialize(forest, NULL)))
 }

@@ -11,7 +11,13 @@
 #' `r_forest_regressor()` and `r_forest_classifier()` grow forests with the randomForest package.
 #'
 #' `r_learner()` wraps any other R model. Its functions keep the values that their free variables
-#' have now. They run with a seed of their own, one at a time.
+#' have now. They run with a seed of their own, one at a time. `fit` must learn only from its
+#' arguments. Give the outcome a name that no feature has, such as `.outcome`; a feature that has
+#' the outcome's name is passed with `_feature` added to it.
+#'
+#' With no `predict`, the model's own method is used, on the outcome's scale: a glm's link is
+#' undone, and so are `log()`, `sqrt()` and the like on the left of its formula. A scale that cannot
+#' be recovered is an error. What your own `predict` returns is not rescaled.
 #'
 #' @param .name A module and class, such as `"ensemble.RandomForestRegressor"`, or just the class.
 #'   Another Python library's estimator needs its full name.
@@ -22,17 +28,18 @@
 #'   model that is already fitted, for [calibrate()].
 #' @param predict A `function(model, x)`. For regression it returns a number per row. For
 #'   classification it returns probabilities: a matrix with a named column per class, or with two
-#'   classes the probability of the second level.
+#'   classes the probability of the second level. A binomial glm's own probability always goes to
+#'   the class that it models.
 #' @param task `"regression"` or `"classification"`. By default a numeric outcome means regression.
 #' @return A learner, for a predictor's `estimator` or for [fit()][fit.cpstat_predictor].
 #' @examples
 #' sklearn("ensemble.RandomForestRegressor", n_estimators = 50)
 #'
-#' linear <- r_learner(function(x, y) lm(y ~ ., data = cbind(x, y = y)))
+#' linear <- r_learner(function(x, y) lm(.outcome ~ ., cbind(x, .outcome = y)))
 #' inductive_cp(stations ~ mag + depth, quakes, linear)
 #'
 #' logistic <- r_learner(
-#'   function(x, y) glm(y ~ ., binomial, cbind(x, y = y)),
+#'   function(x, y) glm(.outcome ~ ., binomial, cbind(x, .outcome = y)),
 #'   function(model, x) predict(model, x, type = "response")
 #' )
 #' cross_cp(factor(case) ~ ., infert, logistic, n_folds = 5)

@@ -22,7 +22,9 @@
 #' Rows with `NA` are kept, and reach the learner. Terms such as `poly(x, 2)`, `scale(x)` and
 #' `splines::ns(x, 3)` are learned again on the training rows of each fit, so calibration rows never
 #' shape them. A term that would change with the batch, such as `I(x - mean(x))`, is an error. With
-#' a transformed outcome, intervals are on that scale.
+#' a transformed outcome, intervals are on that scale. `0 +` and `- 1` remove the intercept of a
+#' scikit-learn model that has `fit_intercept`, and are an error with other learners. A level that
+#' was not seen in fitting gives a warning.
 #'
 #' @param formula,data A formula, such as `y ~ .`, and a data frame.
 #' @param estimator A [learner][learners], which decides between sets and intervals. `forest_oob()`

@@ -4,7 +4,7 @@ request <- function(.target, ...) {
   named <- nzchar(or_else(names(given), character(length(given))))
   wire <- to_python(python_call(.target, unname(given[!named]), given[named]))
   reply <- bridge()$answer(wire)
-  for (raised in reply$warnings) warn(raised$text, kind = raised$kind)
+  for (raised in reply$warnings) warn(raised$text, kind = unlist(raised$kinds))
   if (!is.null(reply$error)) abort(reply$error$text, kind = reply$error$kind)
   from_python(reply$value, reply$uses_r)
 }

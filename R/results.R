@@ -60,14 +60,14 @@ as.list.cpstat_result <- function(x, ...) {
 
 #' @export
 print.cpstat_result <- function(x, ...) {
-  writeLines(attr(x, "text"))
+  writeLines(printed_text(x))
   invisible(x)
 }
 
 #' @export
 print.cpstat_evidence <- function(x, ...) {
   notes <- vapply(x$remarks, function(remark) paste("Note:", remark$text), "")
-  writeLines(strwrap(c(attr(x, "text"), notes), 88))
+  writeLines(strwrap(c(printed_text(x), notes), 88))
   print_head(as.data.frame(x), 6)
   invisible(x)
 }

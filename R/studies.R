@@ -26,14 +26,14 @@ compare <- function(predictors, formula = NULL, data = NULL, alpha = 0.1, groups
   if (inherits(predictors, "cpstat_predictor")) predictors <- list(predictors)
   for (predictor in predictors) require_predictor(predictor, "Each of predictors")
   wanted <- c(unlist(lapply(predictors, wanted_columns)), columns_named(weights))
-  design <- new_design(require_input(read_input(formula, data, x, y, groups)), wanted)
+  input <- require_input(read_input(formula, data, x, y, groups))
+  design <- with_given(new_design(input, wanted), input)
   # A checkpoint has the seed, once it is begun.
   resumes <- !is.null(checkpoint) && file.exists(checkpoint)
   if (!resumes) random_state <- seed_or_draw(random_state)
   names <- or_else(names(predictors), character(length(predictors)))
   names[!nzchar(names)] <- vapply(predictors, call_name, "")[!nzchar(names)]
-  # Rows are shuffled anew for each split, so a splitter's own seed can be fixed.
-  predictors <- lapply(predictors, adapt_predictor, design, seed = 0)
+  predictors <- lapply(predictors, adapt_predictor, design)
   names(predictors) <- make.unique(names, " #")
   if (is.function(weights)) weights <- adapt_columns(weights, design, "weights")
   request_on("cpstat.compare", design, own_arguments())
@@ -65,9 +65,9 @@ disagreement_curve <- function(predictor, formula = NULL, data = NULL, groups = 
                                y = NULL) {
   require_predictor(predictor, "predictor")
   input <- require_input(read_input(formula, data, x, y, groups))
-  design <- new_design(input, wanted_columns(predictor))
+  design <- with_given(new_design(input, wanted_columns(predictor)), input)
   random_state <- seed_or_draw(or_else(random_state, given_seed(predictor)))
-  predictor <- adapt_predictor(predictor, design, random_state)
+  predictor <- adapt_predictor(predictor, design)
   if (!is.null(sizes)) sizes <- as.list(unname(sizes))
   request_on("cpstat.disagreement_curve", design, own_arguments())
 }

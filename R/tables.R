@@ -10,7 +10,7 @@ as_table <- function(x, argument) {
   if (anyDuplicated(names(x)) || !all(nzchar(names(x)))) {
     abort("The columns of ", argument, " need names of their own. Try make.unique().")
   }
-  new_table(spread(as.list(x)), nrow(x))
+  new_table(lapply(spread(as.list(x)), plain_column), nrow(x))
 }
 
 # A matrix among the columns becomes several, named as model.matrix() names them.
@@ -26,7 +26,10 @@ spread <- function(columns) {
   or_else(do.call(c, unname(pieces)), list())
 }
 
-has_names <- function(x) !is.null(colnames(x))
+# At most `most` positions among `n`. Not drawn at random, so that R's stream is left alone.
+spaced <- function(n, most) unique(round(seq(1, n, length.out = min(n, most))))
+
+has_names <- function(x) length(dim(x)) > 1 && !is.null(colnames(x))
 
 own_row_names <- function(x) {
   names <- if (is.data.frame(x) && .row_names_info(x) > 0) attr(x, "row.names")
@@ -48,11 +51,11 @@ kind_of <- function(column) {
 # Levels are matched by their text, since many models read a factor by its codes.
 conform_column <- function(column, template, name) {
   if (is.factor(template) && !identical(levels(column), levels(template))) {
-    text <- as.character(column)
+    text <- as_known_text(column, levels(template))
     return(factor(text, union(levels(template), text), ordered = is.ordered(template)))
   }
   if (is.character(template)) {
-    return(as.character(column))
+    return(as_known_text(column, character()))
   }
   if (kind_of(column) != kind_of(template)) {
     if (all(is.na(column))) {
@@ -88,6 +91,9 @@ conform <- function(x, template, by_name = TRUE, argument = "newdata") {
   new_table(Map(conform_column, as.list(x)[names(template)], template, names(template)), nrow(x))
 }
 
+# Rows that have been through Python, as the user's own code or model knows them.
+as_fitted_on <- function(x, template) with_durations(conform(x, template), template)
+
 # Columns given by position, counted from 1, as names. Anything else is left as it is.
 column_names <- function(columns, names, argument) {
   if (is.list(columns) && !is.object(columns)) {
@@ -108,6 +114,7 @@ column_names <- function(columns, names, argument) {
 # Labels 0 and 1 should read as that in a report, not as 0.0 and 1.0.
 outcome_values <- function(y) {
   if (is.data.frame(y) && ncol(y) == 1) y <- y[[1]]
+  y <- plain_column(y)
   if (inherits(y, c("Date", "POSIXt", "difftime"))) {
     abort("The outcome must be numbers or labels, not times. Convert it with as.numeric().")
   }

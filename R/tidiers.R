@@ -63,7 +63,8 @@ glance.cpstat_predictor <- function(x, ...) {
 augment.cpstat_predictor <- function(x, newdata, alpha = 0.1, ...) {
   if (require_fitted(x)$task == "classification") {
     sets <- predict_set(x, newdata, alpha, ...)
-    added <- list(.fitted = stats::predict(x, newdata), .set = sets$labels, .size = sets$sizes)
+    labels <- suppressWarnings(stats::predict(x, newdata), classes = "cpstat_level_warning")
+    added <- list(.fitted = labels, .set = sets$labels, .size = sets$sizes)
   } else {
     ends <- predict_interval(x, newdata, alpha, ...)
     added <- list(.fitted = ends$prediction, .lower = ends$lower, .upper = ends$upper)

@@ -11,7 +11,8 @@ audit(
   time = NULL,
   also = list(),
   notes = character(),
-  source = NULL
+  source = NULL,
+  min_cell_size = 10
 )
 }
 \arguments{
@@ -30,6 +31,9 @@ named list or data frame of such values.}
 \item{notes}{Text to show with the verdict.}
 
 \item{source}{A named list to show under provenance.}
+
+\item{min_cell_size}{The result names no value, and has no bin, with fewer rows than this. With 1
+it names everything, identifiers included.}
 }
 \value{
 A list with \code{verdict}, \code{headline}, \code{findings}, \code{causes}, \code{advice}, \code{guarantee}, and the

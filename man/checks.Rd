@@ -15,9 +15,19 @@ check_coverage(evidence, significance = 0.05)
 
 check_uniformity(evidence, test = "ks", significance = 0.05, bins = NULL)
 
-check_conditional_coverage(evidence, by = NULL, significance = 0.05)
+check_conditional_coverage(
+  evidence,
+  by = NULL,
+  significance = 0.05,
+  min_cell_size = 10
+)
 
-check_exchangeability(evidence, time = NULL, significance = 0.05)
+check_exchangeability(
+  evidence,
+  time = NULL,
+  significance = 0.05,
+  min_cell_size = 10
+)
 
 check_ranking(evidence, significance = 0.05)
 
@@ -37,6 +47,9 @@ its relatives.}
 
 \item{by}{Groups to compare: columns of the test rows by name or position, a value per row, or a
 named list or data frame of such values.}
+
+\item{min_cell_size}{The result names no value, and has no bin, with fewer rows than this. With 1
+it names everything, identifiers included.}
 
 \item{time}{The order in which to look for drift: a column, or a number or date per row.}
 }

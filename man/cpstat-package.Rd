@@ -15,7 +15,9 @@ Fit one of the \link{predictors} around a \link[=learners]{learner}, call \code{
 Errors have the class \code{cpstat_error}, and one of \code{cpstat_value_error}, \code{cpstat_type_error},
 \code{cpstat_file_error}, \code{cpstat_setup_error}, \code{cpstat_restore_error} or \code{cpstat_other_error}.
 Warnings have the class \code{cpstat_warning}, and one of \code{cpstat_result_warning},
-\code{cpstat_learner_warning} or \code{cpstat_version_warning}.
+\code{cpstat_learner_warning} or \code{cpstat_version_warning}. A result warning about copied rows, a
+code such as -999 or an unseen level is also a \code{cpstat_copies_warning}, a
+\code{cpstat_missing_code_warning} or a \code{cpstat_level_warning}.
 }
 \author{
 \strong{Maintainer}: The cpstat authors \email{cpstat@example.org}

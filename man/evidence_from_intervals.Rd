@@ -47,7 +47,9 @@ evidence_from_p_values(
   alpha = 0.1,
   x = NULL,
   x_calibration = NULL,
-  random_state = NULL
+  random_state = NULL,
+  y = NULL,
+  classes = NULL
 )
 }
 \arguments{
@@ -70,19 +72,21 @@ those of the calibration rows, to look for a shift.}
 \item{sets}{A list with each row's labels, or a logical matrix or data frame with a column per
 class.}
 
-\item{classes}{The label of each column of \code{sets}. By default, its column names.}
+\item{classes}{The label of each column of \code{sets} or \code{p}. By default, its column names.}
 
 \item{calibration, test}{Nonconformity scores, at the true outcomes. Larger is stranger.}
 
 \item{random_state}{A seed. By default it is drawn from R's stream, so \code{\link[=set.seed]{set.seed()}} governs it.}
 
-\item{p}{The p-values of the true outcomes. Unsmoothed ones are recognised.}
+\item{p}{The p-values of the true outcomes; or a matrix or data frame with a column per class,
+from which \code{y} picks each row's. Unsmoothed ones are recognised.}
 }
 \value{
 Evidence, as from \link[=evaluate.cpstat_predictor]{evaluate()}.
 }
 \description{
-Audit intervals, sets, scores or p-values that were made without cpstat.
+Audit intervals, sets, scores or p-values that were made without cpstat. Their guarantee is of
+the kind \code{"claimed"}: cpstat tests it, but cannot prove it.
 }
 \examples{
 rows <- sample(nrow(quakes), 500)

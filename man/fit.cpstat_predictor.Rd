@@ -54,6 +54,11 @@ Constructors fit at once, so these are needed only for a predictor that was made
 estimator has never seen. \code{\link[=forest_oob]{forest_oob()}} and \code{\link[=jackknife_plus_ab]{jackknife_plus_ab()}} need the forest's own training
 rows, in their order.
 
+A fitted model is refused if cpstat's predictions differ from its own, or if it models another
+outcome. \code{inductive_cp()} refuses rows that the model shows it was trained on, though not every
+model shows them. Out-of-bag use refuses a forest whose rows were prepared with their outcomes,
+as by ranger's \code{respect.unordered.factors = "order"}.
+
 \code{update()} fits again with some settings or data changed, as an audit's advice often suggests.
 A model keeps its training data for that.
 }

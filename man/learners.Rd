@@ -45,7 +45,8 @@ model that is already fitted, for \code{\link[=calibrate]{calibrate()}}.}
 
 \item{predict}{A \verb{function(model, x)}. For regression it returns a number per row. For
 classification it returns probabilities: a matrix with a named column per class, or with two
-classes the probability of the second level.}
+classes the probability of the second level. A binomial glm's own probability always goes to
+the class that it models.}
 
 \item{task}{\code{"regression"} or \code{"classification"}. By default a numeric outcome means regression.}
 }
@@ -65,16 +66,22 @@ transformer.
 \code{r_forest_regressor()} and \code{r_forest_classifier()} grow forests with the randomForest package.
 
 \code{r_learner()} wraps any other R model. Its functions keep the values that their free variables
-have now. They run with a seed of their own, one at a time.
+have now. They run with a seed of their own, one at a time. \code{fit} must learn only from its
+arguments. Give the outcome a name that no feature has, such as \code{.outcome}; a feature that has
+the outcome's name is passed with \verb{_feature} added to it.
+
+With no \code{predict}, the model's own method is used, on the outcome's scale: a glm's link is
+undone, and so are \code{log()}, \code{sqrt()} and the like on the left of its formula. A scale that cannot
+be recovered is an error. What your own \code{predict} returns is not rescaled.
 }
 \examples{
 sklearn("ensemble.RandomForestRegressor", n_estimators = 50)
 
-linear <- r_learner(function(x, y) lm(y ~ ., data = cbind(x, y = y)))
+linear <- r_learner(function(x, y) lm(.outcome ~ ., cbind(x, .outcome = y)))
 inductive_cp(stations ~ mag + depth, quakes, linear)
 
 logistic <- r_learner(
-  function(x, y) glm(y ~ ., binomial, cbind(x, y = y)),
+  function(x, y) glm(.outcome ~ ., binomial, cbind(x, .outcome = y)),
   function(model, x) predict(model, x, type = "response")
 )
 cross_cp(factor(case) ~ ., infert, logistic, n_folds = 5)

@@ -266,7 +266,9 @@ Every prediction carries its exact \code{guarantee}, with the conditions.
 Rows with \code{NA} are kept, and reach the learner. Terms such as \code{poly(x, 2)}, \code{scale(x)} and
 \code{splines::ns(x, 3)} are learned again on the training rows of each fit, so calibration rows never
 shape them. A term that would change with the batch, such as \code{I(x - mean(x))}, is an error. With
-a transformed outcome, intervals are on that scale.
+a transformed outcome, intervals are on that scale. \verb{0 +} and \code{- 1} remove the intercept of a
+scikit-learn model that has \code{fit_intercept}, and are an error with other learners. A level that
+was not seen in fitting gives a warning.
 }
 
 \examples{

@@ -1,1 +1,1 @@
-"""The Python half of the R package. R calls ``entry.answer``, and nothing here computes."""
+"""The Python half of the R package. R calls ``entry.answer``."""

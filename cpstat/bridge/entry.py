@@ -16,7 +16,8 @@ from cpstat.bridge.host import connect as connect
 from cpstat.bridge.stored import RestoreError, VersionWarning
 from cpstat.bridge.values import from_r, to_r
 from cpstat.bridge.wording import message
-from cpstat.warning import CpstatWarning, warn
+from cpstat.forests.r_columns import UnseenLevelWarning
+from cpstat.warning import CopiesWarning, CpstatWarning, MissingCodeWarning, warn
 
 _ERRORS = {
     RestoreError: "restore",
@@ -25,7 +26,12 @@ _ERRORS = {
     ValueError: "value",
     TypeError: "type",
 }
-_WARNINGS = {VersionWarning: "version", CpstatWarning: "result"}
+_WARNINGS = {
+    VersionWarning: "version",
+    CopiesWarning: "copies",
+    MissingCodeWarning: "missing_code",
+    CpstatWarning: "result",
+}
 
 
 class _Request:
@@ -65,8 +71,8 @@ class _Request:
         return to_r(value, Flattener(list(settings.values())))
 
 
-def _kind(cause: type, kinds: dict[Any, str], otherwise: str) -> str:
-    return next((kind for base, kind in kinds.items() if issubclass(cause, base)), otherwise)
+def _kinds(cause: type, kinds: dict[Any, str], otherwise: str) -> list[str]:
+    return [kind for base, kind in kinds.items() if issubclass(cause, base)] or [otherwise]
 
 
 def _text(raised: Any) -> str:
@@ -76,16 +82,18 @@ def _text(raised: Any) -> str:
 def answer(wire: Wire) -> Wire:
     request, value, problem = _Request(), None, None
     with warnings.catch_warnings(record=True, action="always", category=UserWarning) as raised:
+        # R has compared the levels with those of all the rows, where a forest knows one fold's.
+        warnings.simplefilter("ignore", UnseenLevelWarning)
         try:
             value = request.run(wire)
         except Exception as error:
             text = _text(error) or type(error).__name__
-            problem = {"kind": _kind(type(error), _ERRORS, "other"), "text": text}
-    kinds = {_text(w.message): _kind(w.category, _WARNINGS, "learner") for w in raised}
+            problem = {"kind": _kinds(type(error), _ERRORS, "other")[0], "text": text}
+    kinds = {_text(w.message): _kinds(w.category, _WARNINGS, "learner") for w in raised}
     return {
         "value": value,
         "error": problem,
-        "warnings": [{"kind": kind, "text": text} for text, kind in kinds.items()],
+        "warnings": [{"kinds": own, "text": text} for text, own in kinds.items()],
         "uses_r": request.uses_r,
     }
 

@@ -33,7 +33,12 @@ class _RLearner(BaseEstimator):
 
     @classmethod
     def fitted(
-        cls, model: bytes, output: RFunction, classes: Any = None, inbag: Array | None = None
+        cls,
+        model: bytes,
+        output: RFunction,
+        classes: Any = None,
+        inbag: Array | None = None,
+        cutoff: Array | None = None,
     ) -> Self:
         learner = cls(None, output)
         learner.model_ = model
@@ -41,6 +46,8 @@ class _RLearner(BaseEstimator):
             learner.classes_ = distinct_labels(np.asarray(classes))
         if inbag is not None:
             learner.inbag_ = inbag.astype(np.uint16)
+        if cutoff is not None:
+            learner.cutoff_ = cutoff[np.argsort(classes)]
         return learner
 
     def _output(self, X: Any) -> Array:
@@ -81,3 +88,15 @@ class RangerRegressor(_Trees, RRegressor):
 
 class RangerClassifier(_Trees, RClassifier):
     pass
+
+
+class AdoptedForestRegressor(_Trees, RRegressor):
+    """A randomForest that was fitted in this R session."""
+
+
+class AdoptedForestClassifier(_Trees, RClassifier):
+    """Likewise. It divides each class's votes by that class's cutoff."""
+
+    def predict(self, X: Any) -> Array:
+        shares = self.predict_proba(X) / getattr(self, "cutoff_", 1)
+        return self.classes_[shares.argmax(axis=1)]

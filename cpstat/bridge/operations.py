@@ -31,6 +31,23 @@ def validate(value: Any) -> None:
     """Building the argument was the test."""
 
 
+def afresh(result: Any) -> Any:
+    """On its way back to R, a stored result gets today's text."""
+    return result
+
+
+def has_setting(learner: Any, name: str) -> bool:
+    return name in learner.get_params(deep=False)
+
+
+def adopted_output(predictor: Any, X: Any) -> dict[str, Any]:
+    """What a calibrated predictor, and the fitted learner inside it, make of some rows."""
+    learner, shares = predictor.estimator, None
+    if hasattr(learner, "predict_proba"):
+        shares = learner.predict_proba(X)[:, learner.classes_.argsort()]
+    return {"prediction": predictor.predict(X), "probabilities": shares}
+
+
 def method(owner: Any, name: str, /, **arguments: Any) -> Any:
     def takes(candidate: Any) -> bool:
         found = getattr(candidate, name, None)
@@ -45,13 +62,6 @@ def method(owner: Any, name: str, /, **arguments: Any) -> Any:
         able = ", ".join(n for n in api.__all__ if takes(getattr(api, n)))
         raise TypeError(f"{what} does not apply to {type(owner).__name__}. It needs one of {able}.")
     return getattr(owner, name)(**arguments)
-
-
-def seeded(splitter: Any, seed: int) -> Any:
-    """Left alone, a splitter would draw from NumPy's global state, which set.seed cannot reach."""
-    if getattr(splitter, "random_state", 0) is None and getattr(splitter, "shuffle", True):
-        splitter.random_state = seed
-    return splitter
 
 
 def fit_learner(learner: Any, X: Any, y: Any, seed: int) -> Any:

@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 
 from cpstat.arrays.inputs import Array
 from cpstat.bridge.host import RFunction
-from cpstat.forests.r_columns import as_numbers
+from cpstat.evidence.rows import as_quantity, holds_dates
 
 
 class Formula(TransformerMixin, BaseEstimator):
@@ -47,7 +47,7 @@ class Indicators(TransformerMixin, BaseEstimator):
         self.levels_ = {
             name: pd.Index(sorted(column.dropna().unique()), dtype=object)
             for name, column in X.items()
-            if as_numbers(column) is None
+            if as_quantity(column) is None
         }
         return self
 
@@ -60,4 +60,4 @@ class Indicators(TransformerMixin, BaseEstimator):
 
 
 def _numbers(column: pd.Series) -> Array:
-    return np.asarray(as_numbers(column), dtype=float) / (86_400 if column.dtype.kind == "M" else 1)
+    return np.asarray(as_quantity(column), dtype=float) / (86_400 if holds_dates(column) else 1)

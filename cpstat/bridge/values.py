@@ -39,7 +39,10 @@ def to_r(value: Any, other: Callable[[Any], Any] = _refuse) -> Any:
         value = value.item()
     if isinstance(value, PathLike):
         value = fspath(value)
-    if value is None or isinstance(value, bool | float | str):
+    if isinstance(value, str):
+        # reticulate leaves a subclass unconverted.
+        return str.__str__(value)
+    if value is None or isinstance(value, bool | float):
         return value
     if isinstance(value, int):
         return value if abs(value) < 2**31 else float(value)

@@ -40,3 +40,7 @@ in_python <- function(code, x) {
   f <- reticulate::py_eval(paste("lambda x:", code), convert = FALSE)
   reticulate::py_to_r(f(value))
 }
+
+calibrated <- function(model, formula, data, ...) {
+  calibrate(inductive_cp(model, ...), formula, data)
+}

@@ -14,7 +14,8 @@ test_that("a glm's probability is that of the second level, in any order of leve
     expect_identical(colnames(found), levels)
     expect_equal(found[, 2], unname(predict(fit_glm(train[1:2], y), test, type = "response")))
   }
-  expect_error(inductive_cp(y > 0 ~ a, train, r_learner(fit_glm)), 'type = "response"')
+  on_link_scale <- r_learner(fit_glm, function(model, x) predict(model, x))
+  expect_error(inductive_cp(y > 0 ~ a, train, on_link_scale), 'type = "response"')
 })
 
 test_that("ranger is a learner, seeded by the predictor and leaving R's stream alone", {
@@ -140,7 +141,10 @@ test_that("a comparison of R learners resumes from its checkpoint", {
   first <- run(2)
   second <- run(3)
   expect_equal(second$n_resumed, 2)
-  expect_identical(second$runs[1:2, ], first$runs)
+  # The first split is always fitted again, so only its times may differ.
+  untimed <- !endsWith(names(first$runs), "_seconds")
+  expect_identical(second$runs[1, untimed], first$runs[1, untimed])
+  expect_identical(second$runs[2, ], first$runs[2, ])
 })
 
 test_that("set.seed() governs everything that has no random_state", {

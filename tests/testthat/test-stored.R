@@ -35,3 +35,28 @@ test_that("evidence and audits stored by 0.1.0 open, and can be audited again", 
     expect_match(to_html(before), "<html")
   }
 })
+
+test_that("models that 0.1.0 got wrong stop, and update() mends them", {
+  skip_if_not_installed("randomForest")
+  stored <- released()
+  rows <- list(dates = stored$test, link = stored$test, named_y = transform(stored$test, y = a))
+  for (name in names(rows)) {
+    expect_error(
+      in_any_version(predict(stored$wrong[[name]], rows[[name]])), "update\\(model\\)",
+      class = "cpstat_restore_error"
+    )
+    mended <- predict(update(stored$wrong[[name]]), rows[[name]])
+    truth <- if (name == "link") stored$test$count else stored$test$y
+    expect_lt(abs(mean(mended - truth)), 1, label = name)
+  }
+})
+
+test_that("outside output stored by 0.1.0 no longer prints as proved", {
+  stored <- released()
+  evidence <- stored$evidence$outside
+  for (result in list(evidence, evidence$guarantee, stored$audits$outside)) {
+    expect_no_match(in_any_version(capture_output(print(result))), "proved", ignore.case = TRUE)
+  }
+  expect_output(print(evidence$guarantee), "is claimed")
+  expect_output(print(stored$evidence$own$guarantee), "proved")
+})

@@ -1,0 +1,147 @@
+# Models that come already fitted: what they must pass before and after they are calibrated.
+
+# `design$given` has every column that the user gave.
+adapt_fitted <- function(learner, design, own_rows) {
+  if (!is_fitted_learner(learner)) {
+    abort(
+      "calibrate() needs a fitted estimator: a forest, the result of fit(), or a model inside ",
+      "r_learner(). To fit one as well, use fit()."
+    )
+  }
+  if (is_computed(design$terms)) {
+    abort("A fitted model computes its own terms, so give the formula plain columns or `.`.")
+  }
+  if (NROW(design$y) != nrow(design$x)) {
+    abort("y must have one value for each of the ", nrow(design$x), " rows of x.")
+  }
+  if (inherits(learner, "cpstat_fitted_learner")) require_sound(learner)
+  if (inherits(learner, "cpstat_r_learner")) {
+    call <- r_learner_call(learner, design)
+  } else {
+    require_own_outcome(learner, design)
+    if (own_rows && is_forest(learner)) require_blind_bags(learner, design)
+    call <- if (inherits(learner, "randomForest")) {
+      random_forest_call(learner, design, own_rows)
+    } else if (inherits(learner, "ranger")) {
+      ranger_call(learner, design, own_rows)
+    } else {
+      with_own_columns(learner, design)
+    }
+  }
+  if (!own_rows) require_unseen_rows(learner, design)
+  call
+}
+
+require_own_outcome <- function(model, design) {
+  response <- response_of(model)
+  if (!is.null(response) && !same_values(model_outcomes(model, design), design$y)) {
+    refuse_other_outcome(response)
+  }
+}
+
+# A fitted learner's steps may read columns by position.
+with_own_columns <- function(learner, design) {
+  own <- names(attr(learner, "design")$x)
+  if (identical(own, names(design$x))) {
+    return(learner)
+  }
+  if (length(absent <- setdiff(own, names(design$x)))) {
+    abort("The learner was fitted on ", quoted(absent), " too. Add each to the formula, or to x.")
+  }
+  python_call("sklearn.pipeline.make_pipeline", list(step_call("Columns", as.list(own)), learner))
+}
+
+# The `predictor` must answer as the library of the `learner` inside it does.
+require_own_predictions <- function(predictor, learner, design) {
+  rows <- design$x[spaced(nrow(design$x), 50), , drop = FALSE]
+  ours <- request(operation("adopted_output"), predictor, rows)
+  own <- with_seed(1, quietly(own_output(learner, design, rows, attr(predictor, "labels"))))
+  close <- function(a, b) {
+    length(a) == length(b) && isTRUE(all(abs(c(a) - c(b)) <= 1e-7 * max(abs(b))))
+  }
+  agrees <- close(or_else(ours$probabilities, ours$prediction), own$numbers)
+  if (agrees && !is.null(own$labels)) {
+    # Libraries break ties at random.
+    shares <- sweep(own$numbers, 2, or_else(own$cutoff, 1), "/")
+    clear <- rowSums(shares > apply(shares, 1, max) - 1e-9) == 1
+    agrees <- all((as_known_text(ours$prediction, own$labels) == own$labels)[clear])
+  }
+  if (!agrees) {
+    abort(
+      "cpstat's predictions from this model differ from those of its own predict(). Give the ",
+      "columns as it was fitted on them, or wrap it in r_learner() with a predict function."
+    )
+  }
+  if (is.null(ours$probabilities) && !has_own_predict(learner)) {
+    require_same_scale(own$numbers, design$y)
+  }
+}
+
+# `numbers` are predictions, or probabilities with a column for each of the learner's classes.
+own_output <- function(learner, design, rows, labels) {
+  if (inherits(learner, "cpstat_r_learner")) {
+    list(numbers = fitted_r_output(learner, design, rows))
+  } else if (inherits(learner, "randomForest")) {
+    own_random_forest_output(learner, design, rows, labels)
+  } else if (inherits(learner, "ranger")) {
+    own_ranger_output(learner, design, rows)
+  } else {
+    rows <- conform(rows, template_of(attr(learner, "design")$x))
+    verb <- if (learner$task == "regression") "predict" else "predict_proba"
+    list(numbers = attempt(call_method(learner, verb, X = rows)))
+  }
+}
+
+own_random_forest_output <- function(forest, design, rows, labels) {
+  anchors <- anchor_rows(forest, design$x)
+  own <- function(...) {
+    with_anchors(forest, rows, anchors, function(x) stats::predict(forest, x, ...))
+  }
+  if (forest$type == "regression") {
+    return(list(numbers = own()))
+  }
+  order <- order(match(forest$classes, as_known_text(labels, forest$classes)))
+  list(
+    numbers = own(type = "prob")[, order, drop = FALSE], labels = as.character(own()),
+    cutoff = forest$forest$cutoff[order]
+  )
+}
+
+own_ranger_output <- function(forest, design, rows) {
+  own <- stats::predict(forest, rows, seed = 1, verbose = FALSE)$predictions
+  if (forest$treetype == "Regression") {
+    return(list(numbers = own))
+  }
+  classes <- ranger_classes(forest, design$y)
+  sorted <- sort(classes, method = "radix")
+  if (forest$treetype != "Classification") {
+    columns <- if (has_names(own)) sorted else match(sorted, classes)
+    return(list(numbers = own[, columns, drop = FALSE]))
+  }
+  shares <- apply(ranger_trees(forest, rows, sorted), c(1, 3), mean)
+  list(numbers = shares, labels = as.character(if (is.logical(classes)) own == 1 else own))
+}
+
+# A prediction that changes with the other rows in its batch is not what was calibrated.
+require_row_by_row <- function(output, x) {
+  last_in_alphabet <- unlist(lapply(Filter(is.character, x), function(text) which.max(xtfrm(text))))
+  rows <- unique(c(last_in_alphabet, spaced(nrow(x), 50)))
+  answers <- function(rows, seed = 1) {
+    found <- with_seed(seed, quietly(output(x[rows, , drop = FALSE])))
+    if (NROW(found) == length(rows)) as.matrix(found)
+  }
+  together <- answers(rows)
+  same <- function(i) {
+    alone <- attempt(answers(rows[c(i, i)]))
+    isTRUE(all.equal(unname(alone[1, ]), unname(together[i, ]), tolerance = 1e-6))
+  }
+  tried <- unique(c(seq_along(unique(last_in_alphabet)), 1, length(rows)))
+  is_random <- function() !identical(answers(rows, seed = 2), together)
+  if (is.null(together) || (!all(vapply(tried, same, NA)) && !is_random())) {
+    abort(
+      "The model's prediction for a row depends on which rows come with it, or ignores the new ",
+      "rows. Fit it with `data =` and bare column names, offsets included, with no term such as ",
+      "x - mean(x), and with factors in place of text."
+    )
+  }
+}

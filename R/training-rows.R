@@ -1,0 +1,97 @@
+# Whether a fitted model shows that it was trained on the rows that are to calibrate it.
+# cpstat/bridge/training_rows.py tells that from what chance would give.
+
+require_unseen_rows <- function(learner, design) {
+  model <- model_of(learner)
+  if (kept_these_rows(model, design) || forest_recalls(model, design)) {
+    abort(
+      "The model was trained on some or all of these rows, so its errors on them are too small, ",
+      "and new rows would not be covered. Calibrate on rows that it has not seen, or give a ",
+      "learner that is not fitted to inductive_cp() or cv_plus(), which split the rows for you.",
+      if (is_forest(model)) " forest_oob() uses a forest's own training rows."
+    )
+  }
+}
+
+is_forest <- function(model) inherits(model, c("randomForest", "ranger"))
+
+has_copies <- function(training, rows) training_test("has_copies", training, rows)
+
+training_test <- function(name, ...) request(paste0("cpstat.bridge.training_rows.", name), ...)
+
+kept_these_rows <- function(model, design) {
+  pair <- comparable_rows(model, design)
+  if (is.null(pair)) {
+    return(FALSE)
+  }
+  names <- or_else(design$row_names, seq_along(design$y))
+  position <- match(or_else(pair$names, seq_len(nrow(pair$training))), names)
+  training_test("were_kept", pair$training, pair$rows, per_row(position - 1))
+}
+
+# What the model kept of each `training` row, the same for these `rows`, and the former's `names`.
+comparable_rows <- function(model, design) {
+  if (inherits(model, "cpstat_fitted_learner")) {
+    own <- attr(model, "design")
+    x <- conform(design$x, template_of(own$x), own$by_name, "data")
+    with_y <- function(x, y) new_table(c(x, list(.outcome = y)), nrow(x))
+    return(list(training = with_y(own$x, own$y), rows = with_y(x, design$y), names = own$row_names))
+  }
+  kept <- likely_outcomes_of(model)
+  y <- model_outcomes(model, design)
+  if (NCOL(y) != 1 || length(y) != length(design$y)) y <- design$y
+  if (!length(kept)) {
+    return(NULL)
+  }
+  if (is.numeric(kept) && !is.numeric(y)) y <- as.integer(as.factor(y)) - 1
+  columns <- list(y = list(kept, y))
+  # A training row gets its fitted value again, which stands for its features.
+  if (length(fitted <- fitted_of(model)) == length(kept)) {
+    again <- attempt(with_seed(1, response_predictions(model, design$x)))
+    if (is.numeric(again) && length(again) == length(y)) columns$fitted <- list(fitted, again)
+  }
+  columns <- lapply(columns, function(pair) rounded_alike(pair[[1]], pair[[2]]))
+  names <- row_names_of(model)
+  list(
+    training = new_table(lapply(columns, `[[`, 1), length(kept)),
+    rows = new_table(lapply(columns, `[[`, 2), length(y)),
+    names = if (length(names) == length(kept)) names
+  )
+}
+
+# Models centre and scale what they keep, which changes the last digits.
+rounded_alike <- function(kept, values) {
+  if (!is.numeric(kept) || !is.numeric(values)) {
+    return(list(as.character(kept), as.character(values)))
+  }
+  step <- max(abs(kept[is.finite(kept)]), .Machine$double.xmin) * pi * 1e-10
+  list(round(as.vector(kept) / step), round(as.vector(values) / step))
+}
+
+# A forest may keep no outcomes, or only labels, but its leaves give its training rows away.
+forest_recalls <- function(forest, design) {
+  if (!is_forest(forest) || is.null(forest$forest)) {
+    return(FALSE)
+  }
+  y <- model_outcomes(forest, design)
+  if (length(y) != length(design$y)) {
+    return(FALSE)
+  }
+  view <- forest_view(forest, design$x, y)
+  if (inherits(forest, "ranger") && ranger_scored(forest, y)) {
+    return(TRUE)
+  }
+  rows <- spaced(length(y), 1000)
+  # A forest inside r_learner() may need its columns prepared first.
+  trees <- attempt(view$trees(design$x[rows, , drop = FALSE]))
+  if (is.null(trees) || anyNA(trees) || anyNA(y) || !isTRUE(view$error > 0)) {
+    return(FALSE)
+  }
+  if (is.null(view$classes)) {
+    is.numeric(y) &&
+      training_test("recalls_outcomes", trees, per_row(as.double(y[rows])), view$error, view$n)
+  } else {
+    own <- match(y[rows], view$classes)
+    !anyNA(own) && training_test("recalls_labels", trees, per_row(own - 1L), view$error, view$brier)
+  }
+}
