@@ -106,10 +106,15 @@ has_ranger_error <- function(forest, y) {
   isTRUE(all.equal(mean(as.double(errors), na.rm = TRUE), forest$prediction.error))
 }
 
-# Whether `y` is its training outcome, in order. A count of wrong labels may agree by chance.
+# Whether `y` is its training outcome, in order.
 ranger_scored <- function(forest, y) {
-  forest$treetype %in% c("Regression", "Probability estimation") && length(unique(y)) > 1 &&
-    !is_patterned(y) && isTRUE(forest$prediction.error > 0) && has_ranger_error(forest, y)
+  error <- forest$prediction.error
+  if (forest$treetype == "Survival" || !isTRUE(error > 0) || !has_ranger_error(forest, y)) {
+    return(FALSE)
+  }
+  # A count of wrong labels may agree by chance, unless it is far below that of guessing.
+  telling <- forest$treetype != "Classification" || error < (1 - max(table(y)) / length(y)) / 2
+  telling && !is_patterned(y)
 }
 
 is_patterned <- function(y) !training_test("is_irregular", per_row(match(y, unique(y))))

@@ -92,6 +92,7 @@ forest_recalls <- function(forest, design) {
       training_test("recalls_outcomes", trees, per_row(as.double(y[rows])), view$error, view$n)
   } else {
     own <- match(y[rows], view$classes)
-    !anyNA(own) && training_test("recalls_labels", trees, per_row(own - 1L), view$error, view$brier)
+    !anyNA(own) &&
+      training_test("recalls_labels", trees, per_row(own - 1L), view$error, view$n, view$brier)
   }
 }

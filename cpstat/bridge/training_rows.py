@@ -89,7 +89,9 @@ def _alike_pairs(trees: Array, y: Array) -> int:
     return int((trees[first] == trees[second]).any(axis=1).sum())
 
 
-def recalls_labels(trees: Array, y: Array, out_of_bag_error: float, brier: bool) -> bool:
+def recalls_labels(
+    trees: Array, y: Array, out_of_bag_error: float, n_training: int, brier: bool
+) -> bool:
     """Most trees have a training row in their bag, and none of those rules its label out.
 
     ``trees`` is (rows, trees, classes), and ``y`` has positions among those classes. The error is
@@ -99,5 +101,7 @@ def recalls_labels(trees: Array, y: Array, out_of_bag_error: float, brier: bool)
     probabilities, ruled_out = trees.mean(axis=1), (trees == 0).mean(axis=1) > 0.5
     expected, found = (probabilities * ruled_out).sum(), ruled_out[rows, y].sum()
     errors = (1 - probabilities[rows, y]) ** 2 if brier else probabilities.argmax(axis=1) != y
-    flattered = errors.mean() < out_of_bag_error * 0.75
+    # Where labels are clean the forest is too modest anyway, and its own error is a rough figure.
+    least_error = out_of_bag_error - 2 * np.sqrt(out_of_bag_error / n_training)
+    flattered = errors.mean() < 0.75 * least_error
     return bool(flattered and found < expected / 20 and stats.poisson.cdf(found, expected) < _LEVEL)

@@ -53,6 +53,12 @@ test_that("training rows of a classifier are refused too", {
   }
 })
 
+test_that("ranger's own error shows its rows, even when they are few", {
+  votes <- ranger::ranger(label ~ a + b, seen[1:80, ], keep.inbag = TRUE, seed = 1)
+  expect_error(calibrated(votes, label ~ a + b, seen[1:80, ]), "trained on")
+  expect_equal(calibrated(votes, label ~ a + b, unseen[1:80, ])$n_calibration, 80)
+})
+
 test_that("row names show a few training rows among a classifier's new ones", {
   rows <- simulate_rows(600, 7)
   forest <- withr::with_seed(1, randomForest::randomForest(label ~ a, rows[1:300, ], ntree = 50))
