@@ -48,6 +48,10 @@ class Population:
     wide: bool = False
     grouped: bool = False
 
+    @property
+    def has_ties(self) -> bool:
+        return self.columns is not _columns
+
     def draw(self, n: int, rng: Rng, fitted_rows: int) -> tuple[np.ndarray, np.ndarray]:
         """Independent rows. With groups, each is a random row of a new group."""
         X = self.columns(n, rng)

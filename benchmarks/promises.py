@@ -29,6 +29,8 @@ MISS = 0.005
 FALSE_ALARM = 0.05
 # A few runs can miss a rare bad fit, so no cell is taken to vary less than this many errors do.
 LEAST_SPREAD = 0.2
+# Where rows are tied, one bad fit can lose this much, so the runs must outweigh one that is unseen.
+BAD_FIT = 0.3
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class Cell:
         if kind is cpstat.TransductiveCP:
             closed = name == "linear" and not self.setting.classify
             closed &= not callable(self.setting.arguments.get("nonconformity"))
-            return (100, 200) if closed else (24, 10)
+            return (240, 100) if closed else (24, 10)
         return (60, 200) if kind in (cpstat.Jackknife, cpstat.JackknifePlus) else (240, 300)
 
     def fit(self, rng: np.random.Generator) -> tuple[Any, dict[str, Any], Any, Any]:
@@ -154,10 +156,11 @@ def judge(cell: Cell, level: float, looks: tuple[int, ...] = LOOKS) -> Outcome:
         means = np.array([np.mean(values) for values in samples.values()])
         least = [LEAST_SPREAD * alpha + 1 / cell.sizes[1] for alpha, _ in samples]
         errors = np.maximum([np.std(v, ddof=1) for v in samples.values()], least) / np.sqrt(n)
+        unseen = BAD_FIT / count * cell.population.has_ties
         status = "undecided"
         if (means + stats.t.isf(level / len(looks) / len(n), n - 1) * errors < 0).any():
             status = "broken"
-        elif (means - stats.t.isf(MISS, n - 1) * errors > -SHORTFALL).all():
+        elif (means - stats.t.isf(MISS, n - 1) * np.maximum(errors, unseen) > -SHORTFALL).all():
             status = "kept"
         if status != "undecided":
             break

@@ -14,8 +14,6 @@ from cpstat.warning import CpstatWarning, warn
 MOST_LEVELS = 53
 # As days this is the year 4707, and as seconds 12 January 1970.
 _LATEST_DAY = 1e6
-# The name by which the parity check imports it.
-as_numbers = as_quantity
 
 
 class UnseenLevelWarning(CpstatWarning):

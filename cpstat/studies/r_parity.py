@@ -9,7 +9,8 @@ from sklearn.base import clone
 from sklearn.ensemble import RandomForestRegressor
 
 from cpstat.arrays.inputs import Array, RandomState, as_count, as_seed, stream
-from cpstat.forests.r_columns import MOST_LEVELS, as_frame, as_numbers
+from cpstat.evidence.rows import as_quantity
+from cpstat.forests.r_columns import MOST_LEVELS, as_frame
 from cpstat.forests.r_forest import RForestRegressor
 from cpstat.forests.r_session import call_r
 from cpstat.predictors.data import Data
@@ -125,7 +126,7 @@ def _complete(frame: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     for index, (name, column) in enumerate(frame.items()):
         if column.isna().any():
             found["filled"].append(repr(name))
-        if (numbers := as_numbers(column)) is not None:
+        if (numbers := as_quantity(column)) is not None:
             columns[index] = pd.Series(numbers).fillna(pd.Series(numbers).median()).fillna(0)
             distinct = np.unique(columns[index])
             # scikit-learn's trees round to float32, and do not split gaps below 1e-7.

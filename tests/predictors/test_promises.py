@@ -16,7 +16,8 @@ BY_NAME = {p.name: p for p in POPULATIONS if not p.classify}
 # Each predictor and task on every kind of data, and a seeded sample of all other cells.
 PLAIN = [c for c in cells() if c.setting.learner in ("linear", "forest")]
 SAMPLE = [cells()[i] for i in np.random.default_rng(0).choice(len(cells()), 60, replace=False)]
-SLICE = [c for c in PLAIN + SAMPLE if not c.setting.arguments.get("scoring")]
+# Transductive refits are slow, so they get one kind of data.
+SLICE = [c for c in PLAIN + SAMPLE if c.sizes[0] > 30 or c.population.name == "groups"]
 
 
 @pytest.mark.parametrize("cell", SLICE, ids=str)
