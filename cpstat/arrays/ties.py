@@ -31,7 +31,7 @@ def rounding_reach(outputs: Array) -> float:
 
 def _keys(outputs: Array) -> Array:
     """One number per row, which is close for close rows and seldom for others."""
-    return sum(column * np.sqrt(2 + index) for index, column in enumerate(outputs.T))  # type: ignore[return-value]
+    return (outputs * np.sqrt(np.arange(outputs.shape[1]) + 2)).sum(axis=1)
 
 
 @dataclass(frozen=True, repr=False)
@@ -49,14 +49,14 @@ class Anchors:
         keys = _keys(outputs)
         order = np.argsort(keys, kind="stable")
         keys, ordered = keys[order], outputs[order]
+        if not (ordered[1:] == ordered[:-1]).all(axis=1).any():
+            return None
         if probabilities:
             # A tiny probability has as many right digits as a large one.
             reach = max(map(relative_noise, ordered.T)) * ordered
         else:
             reach = np.broadcast_to([*map(rounding_reach, ordered.T)], ordered.shape)
         new = np.r_[True, (abs(np.diff(ordered, axis=0)) > reach[1:]).any(axis=1)]
-        if not (np.diff(ordered, axis=0) == 0).all(axis=1).any():
-            return None
         return cls(ordered[new], reach[new], keys[new][:-1] / 2 + keys[new][1:] / 2)
 
     def snapped(self, outputs: Array) -> Array:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.exceptions import NotFittedError
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
@@ -109,10 +109,8 @@ def reads_outcome(model: Any, data: Data) -> bool:
         return False
 
     def columns(rows: Data, y: Array | None) -> Array:
-        X = rows.X
-        for step in steps:
-            X = seeded_clone(thawed(step), 0).fit_transform(X, y)
-        return row_hashes(X)
+        fresh = seeded_clone(make_pipeline(*map(thawed, steps)), 0)
+        return row_hashes(fresh.fit_transform(rows.X, y))
 
     def reads(rows: Data) -> bool:
         with_y = columns(rows, rows.y)

@@ -63,10 +63,13 @@ class Recipe:
 
     def fit(self, estimator: Any, split: Split, seed: int) -> Component:
         model = fit_model(estimator, self.data[split.train], seed)
-        return self.calibrate(model, split, seed, seen=True)
+        return self.calibrate(model, split, seed, seen=True)[0]
 
-    def calibrate(self, model: Any, split: Split, seed: int, seen: bool) -> Component:
-        """Whatever is learned besides the model comes from ``split.train``."""
+    def calibrate(self, model: Any, split: Split, seed: int, seen: bool) -> tuple[Component, Array]:
+        """The component, and the output of its calibration rows.
+
+        Whatever is learned besides the model comes from ``split.train``.
+        """
         measure, spare_output = self.measure, None
         if measure.learns:
             measure = measure.fitted(model, Rows(self.data[split.train], seen), seed)
@@ -78,14 +81,10 @@ class Recipe:
         if partition and not partition.bins:
             partition = partition.fitted(self.data.X, split.train, spare_output)
         output = measure.output(model, take(self.data.X, split.calibration))
+        classes = self._own_choice(model, split, output)
         return self.from_output(
-            model,
-            measure,
-            partition,
-            split.calibration,
-            output,
-            self._own_choice(model, split, output),
-        )
+            model, measure, partition, split.calibration, output, classes
+        ), output
 
     def _own_choice(self, model: Any, split: Split, output: Array) -> Array | None:
         if (classes := getattr(self.measure, "classes", None)) is None:

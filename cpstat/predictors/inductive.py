@@ -110,7 +110,8 @@ class InductiveCP(SinglePredictor):
 
     def _fit(self, data: Data) -> None:
         if isinstance(self.estimator, FrozenEstimator):
-            self._adopt(self.estimator, data)
+            self._take_classes(self.estimator)
+            self._require_unseen(self.estimator, data)
         split = Units(data, stream(self.seed_, "splits")).holdout(
             self.calibration_size, "calibration_size"
         )
@@ -119,21 +120,26 @@ class InductiveCP(SinglePredictor):
     def _calibrate(self, data: Data) -> None:
         # A copy, so that refitting the user's estimator later cannot outdate the scores.
         model = deepcopy(thawed(self.estimator))
-        self._adopt(model, data)
+        self._take_classes(model)
         recipe, units = self._recipe(data), Units(data, stream(self.seed_, "splits"))
         split = units.split(np.zeros(len(units), dtype=int))
         bins = recipe.partition and recipe.partition.chooses_edges(data.X)
         if bins or recipe.measure.needs_spare_rows:
             split = units.holdout(1 - SPARE_SHARE, "The share of rows that calibrate")
-        self._keep_components([recipe.calibrate(model, split, self.seed_, seen=False)], recipe)
+        component, output = recipe.calibrate(model, split, self.seed_, seen=False)
+        whole = len(output) == len(data) and not self._classify
+        self._require_unseen(model, data, output[:, 0] if whole else None)
+        self._keep_components([component], recipe)
 
-    def _adopt(self, model: Any, data: Data) -> None:
-        """Check the rows against whatever was fitted before, and take in its classes."""
+    def _take_classes(self, model: Any) -> None:
         if self._classify:
             self.classes_ = _all_classes(np.asarray(model.classes_), self.classes_)
-        ends = (getattr(self.nonconformity, end, None) for end in ("lower", "upper"))
-        for fitted in (model, *(end for end in ends if is_estimator(end) and is_fitted(end))):
-            require_unseen(fitted, data)
+
+    def _require_unseen(self, model: Any, data: Data, predicted: Array | None = None) -> None:
+        require_unseen(model, data, predicted)
+        for end in (getattr(self.nonconformity, name, None) for name in ("lower", "upper")):
+            if is_estimator(end) and is_fitted(end):
+                require_unseen(end, data)
 
     def _refitted(self) -> list[Any]:
         """A wholly frozen estimator is checked as in ``calibrate``, and used as it is."""

@@ -24,11 +24,15 @@ _CHANCE = 1e-9
 _CHANCE_OF_SUM = 1e-5
 
 
-def require_unseen(model: Any, data: Data) -> None:
+def require_unseen(model: Any, data: Data, predicted: Array | None = None) -> None:
+    """``predicted`` saves asking a regressor about the rows again."""
     steps, last = unwrap(innermost(model))
-    last = innermost(last)
-    # A forest's residuals do not sum to 0, and it is slow to ask twice.
-    sign = None if is_classifier(model) or isinstance(last, BAGGED) else _centred(model, last, data)
+    last, sign = innermost(last), None
+    # A forest's residuals do not sum to 0.
+    if not is_classifier(model) and not isinstance(last, BAGGED):
+        sign = _centred(
+            last, data.y, predictions(model, data.X) if predicted is None else predicted
+        )
     if isinstance(last, (*BAGGED, KNeighborsClassifier, KNeighborsRegressor)) or hasattr(
         last, "tree_"
     ):
@@ -43,12 +47,12 @@ def require_unseen(model: Any, data: Data) -> None:
         )
 
 
-def _centred(model: Any, last: Any, data: Data) -> str | None:
+def _centred(model: Any, y: Array, predicted: Array) -> str | None:
     """Least squares and boosting leave residuals that sum to 0, or start from the mean of y."""
-    if _sums_to_zero(data.y - predictions(model, data.X)):
+    if _sums_to_zero(y - predicted):
         return "their residuals sum to exactly 0"
-    start = last.intercept_ if hasattr(last, "get_booster") else None
-    if start is not None and _sums_to_zero(data.y - float(np.ravel(start)[0])):
+    start = model.intercept_ if hasattr(model, "get_booster") else None
+    if start is not None and _sums_to_zero(y - float(np.ravel(start)[0])):
         return "it starts from exactly their mean"
     return None
 

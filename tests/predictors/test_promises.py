@@ -61,8 +61,7 @@ def test_the_matrix_sees_a_shortfall_of_one_point():
     assert (honest.status, boastful.status) == ("kept", "broken")
 
 
-def test_the_matrix_sees_ties_that_rounding_breaks(monkeypatch):
-    for name in ("slack", "noise"):
-        monkeypatch.setattr(RidgeFit, name, 0.0)
+def test_the_matrix_sees_ends_that_round_inwards(monkeypatch):
+    monkeypatch.setattr(RidgeFit, "slack", -1e-11)
     cell = Cell(Setting(cpstat.TransductiveCP, False, learner="linear"), BY_NAME["binary"])
     assert judge(cell, FALSE_ALARM / len(cells())).status == "broken"
