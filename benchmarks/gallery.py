@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from sklearn.ensemble import RandomForestRegressor
+from sklearn.ensemble import RandomForestRegressor, VotingRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.tree import ExtraTreeRegressor
 
@@ -39,7 +39,9 @@ def inductive(seed: int, train: Rows, test: Rows) -> Evidence:
 
 def calibrated_on_training_rows(rng: Any, seed: int) -> Evidence:
     train = numbers(rng, N)
-    model = InductiveCP(forest(seed).fit(*train), random_state=seed).calibrate(*train)
+    # A bare forest would show its rows, and be refused.
+    hidden = VotingRegressor([("forest", forest(seed))]).fit(*train)
+    model = InductiveCP(hidden, random_state=seed).calibrate(*train)
     return model.evaluate(*numbers(rng, M))
 
 
@@ -83,7 +85,7 @@ def split(
 # The fault, its size, the right cause, and what makes the evidence.
 FAULTS: dict[str, tuple[str, str, Callable[[Any, int], Evidence]]] = {
     "Calibration on training rows": (
-        "All rows; 25 trees",
+        "All rows; 25 trees, in a wrapper that hides them",
         "optimistic calibration",
         calibrated_on_training_rows,
     ),

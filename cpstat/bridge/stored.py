@@ -52,7 +52,8 @@ def restore(data: bytes, saved_with: str, rows: Any = None) -> Live:
         raise RestoreError(
             f"This object cannot be restored ({error}). {change} {remedy}"
         ) from error
-    if saved_with != versions() and not isinstance(value, Result):
+    # cpstat, which is named first, opens what its earlier versions stored.
+    if saved_with.split(", ")[1:] != versions().split(", ")[1:] and not isinstance(value, Result):
         text = f"This model may not predict as it did. {change} {remedy}"
         warnings.warn(text, VersionWarning, stacklevel=1)
     return Live(
