@@ -80,7 +80,7 @@ def main() -> None:
         names = ["`fit` warns", "The audit names it", "Coverage of new rows"]
         found = map(shown, rates(copies, RUNS, model, share, binary))
         table.append({"Rows": data, "Model": model, **dict(zip(names, found, strict=True))})
-    note = f"{RUNS} runs, each with {N + N // 2:,} records of which a third are audited, at alpha = 0.1."
+    note = f"{RUNS} runs, each of {N + N // 2:,} records with a third audited, at alpha = 0.1."
     publish("promises.md", "copies", table, note)
 
     names = ["All training rows", "A quarter of them", "New rows", "New rows, all discrete"]
