@@ -77,16 +77,14 @@ def audit(
     tested, level = _holm(tests, significance)
 
     lenient = significance * FINDINGS_SHARE
-    searches = (
-        ExchangeabilityTest(evidence, time, lenient / 2, min_cell_size),
-        ConditionalTest(evidence, by, significance, lenient / 2, min_cell_size),
-    )
+    conditional = ConditionalTest(evidence, by, significance, lenient / 2, min_cell_size)
+    searches = ExchangeabilityTest(evidence, time, lenient / 2, min_cell_size), conditional
     searched, _ = _holm([(s.pvalue, s.judge) for s in searches if s.applies], lenient)
     explanations = _explanations(evidence, level)
     given = [notes] if isinstance(notes, str) else notes
     remarks = [
         replace(remark, text=disclosed(remark.text, min_cell_size))
-        for remark in (*evidence.remarks, *map(Remark, given))
+        for remark in (*evidence.remarks, *map(Remark, (*given, *conditional.notes)))
     ]
     if has_copies(evidence) and all(check.cause != "duplicated rows" for check in searched):
         remarks.append(Remark(Copies(evidence).words()))

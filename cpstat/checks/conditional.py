@@ -81,6 +81,13 @@ class ConditionalTest:
         self._binned, self._missed = Binned.of(pairs, len(rows)), ~evidence.covered[rows]
         self._table = strata.coverage_table(evidence, groups, significance, min_cell_size)
         self.applies = bool(pairs or self._table)
+        shown = {row["by"] for row in self._table}
+        self.notes = [
+            f"Coverage is not given by {name}, since its values have under {min_cell_size:,} rows "
+            f"each. To name them, lower {remedies.argument(evidence, 'min_cell_size')}."
+            for key, values in groups.items()
+            if (name := Bins(key, None).name) not in shown and values.astype(str).nunique() > 1
+        ]
         scan = Scan(self._binned.codes, *self._binned.layout, fewest=10)
         self._slices = len(scan.slices)
         self.pvalue, gains, _ = scan.test(
@@ -166,7 +173,7 @@ class ConditionalTest:
             statistic=self._statistic,
             pvalue=self.pvalue,
             verdict=verdict,
-            finding=" ".join(sentences),
+            finding=" ".join([*sentences, *self.notes]),
             advice=self._advice(
                 verdict, subgroup["subgroup_column"] if confirmed else None, weak_class is not None
             ),

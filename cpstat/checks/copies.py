@@ -29,18 +29,18 @@ class Copies:
         self._rows, self._coverage = len(alone), alone.mean()
         self._interval = proportion_confint(alone.sum(), len(alone), method="beta")
         errors, all_errors = (~alone).sum(), (~evidence.covered).sum()
-        self.pvalue = float(stats.hypergeom.sf(errors - 1, len(evidence), all_errors, len(alone)))
+        self._fisher = float(stats.hypergeom.sf(errors - 1, len(evidence), all_errors, len(alone)))
         hidden = evidence.coverage - self._coverage
-        self.falls_short = bool(
-            self._interval[1] < 1 - evidence.alpha and hidden > _HIDDEN_SHARE * evidence.alpha
-        )
+        short = self._interval[1] < 1 - evidence.alpha and hidden > _HIDDEN_SHARE * evidence.alpha
+        # A difference that hides no shortfall is no fault, however clear it is.
+        self.pvalue = self._fisher if short else 1.0
 
     def details(self) -> dict[str, Any]:
         return {
             "rows_without_copy": self._rows,
             "coverage_without_copy": self._coverage,
             "coverage_without_copy_interval": self._interval,
-            "copies_pvalue": self.pvalue,
+            "copies_pvalue": self._fisher,
         }
 
     def words(self) -> str:

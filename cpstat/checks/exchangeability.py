@@ -58,7 +58,7 @@ class ExchangeabilityTest:
         changed = drift is not None and alarmed and drift.within_test_rows
         columns = shift.columns(each) if shift and shift.pvalue <= each else []
         found = [("leak", leak.text, leak.advice) for leak in self._leaks]
-        if self._copies and self._copies.pvalue <= each and self._copies.falls_short:
+        if self._copies and self._copies.pvalue <= each:
             found.append(("duplicated rows", self._copies.words(), copies.ADVICE))
         if drift and changed:
             found.append(("drift", drift.words(), self._drift_advice()))

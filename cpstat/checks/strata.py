@@ -118,5 +118,6 @@ def coverage_charts(table: list[dict[str, Any]], alpha: float, caption: str) -> 
 
 def _short(text: str) -> str:
     text = re.sub(r"^.*?above (\S+) and at most ", r"\1 to ", text)
+    text = re.sub(r"^.*?after .* and (?=up to )", "", text)
     text = re.sub(r"^prediction (?=above|at most)", "", text)
     return text if len(text) <= 20 else f"{text[:19]}…"

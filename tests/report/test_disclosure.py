@@ -60,6 +60,7 @@ def test_no_column_gives_a_person_away(mondrian):
     evidence = model.evaluate(test, y_test)
     report = cpstat.audit(evidence, by=["email", "born", "salary"], time="born")
     assert not leaks(report, pd.concat([train, test]))
+    assert sum("not given by email" in note for note in report.notes) == 1
     assert leaks(cpstat.audit(evidence, by="email", min_cell_size=1), test)
 
 
