@@ -20,9 +20,11 @@ def missing_codes(values: Array) -> dict[float, int]:
     span, or it is -99 or less where no other value is negative.
     """
     values = values[np.isfinite(values)]
+    if not len(values) or not np.isin([values.min(), values.max()], _CODES).any():
+        return {}
     suspect = np.isin(values, _CODES)
     others = values[~suspect]
-    if not suspect.any() or len(others) < _FEWEST_OTHERS or not np.ptp(others):
+    if len(others) < _FEWEST_OTHERS or not np.ptp(others):
         return {}
     codes, rows = np.unique(values[suspect], return_counts=True)
     low, high = others.min(), others.max()

@@ -47,6 +47,8 @@ class Anchors:
     def of(cls, outputs: Array, probabilities: bool) -> "Anchors | None":
         """None if no output repeats, since ties are then too rare to matter."""
         keys = _keys(outputs)
+        if np.diff(np.sort(keys)).all():
+            return None
         order = np.argsort(keys, kind="stable")
         keys, ordered = keys[order], outputs[order]
         if not (ordered[1:] == ordered[:-1]).all(axis=1).any():

@@ -22,9 +22,9 @@ class SeenRows:
     suspect: bool = False
 
     @classmethod
-    def of(cls, hashes: Array, groups: Array | None, suspect: bool = False) -> "SeenRows":
+    def of(cls, hashes: Array, groups: Array | None) -> "SeenRows":
         groups = None if groups is None else pd.unique(groups)
-        return cls(hashes, groups, int(pd.Series(hashes).duplicated(keep=False).sum()), suspect)
+        return cls(hashes, groups, int(pd.Series(hashes).duplicated(keep=False).sum()))
 
     @property
     def copied_share(self) -> float:

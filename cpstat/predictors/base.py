@@ -264,8 +264,9 @@ class ConformalPredictor(BaseEstimator):
         rng = stream(self.seed_, "reference")
         sample = data[rng.permutation(Units(data, rng).delegates)[:MOST_ROWS]]
         self._reference = Reference.of(sample.X, sample.y, self._classify)
-        copied = suspect_copies(data, hashes := row_hashes(data.X, data.y))
-        self._seen = SeenRows.of(hashes, data.groups, copied is not None)
+        seen = SeenRows.of(row_hashes(data.X, data.y), data.groups)
+        copied = suspect_copies(data, seen)
+        self._seen = replace(seen, suspect=copied is not None)
         return copied
 
     def _seed_source(self) -> RandomState:

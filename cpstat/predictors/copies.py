@@ -12,6 +12,7 @@ import pandas as pd
 from scipy import sparse, stats
 
 from cpstat.arrays.inputs import Array, stream
+from cpstat.evidence.overlap import SeenRows
 from cpstat.evidence.reference import sample_positions
 from cpstat.evidence.rows import distinct_labels, label_codes, row_hashes, take
 from cpstat.predictors.data import Data
@@ -34,12 +35,12 @@ def _has_copy(hashes: Array) -> Array:
     return pd.Series(hashes).duplicated(keep=False).to_numpy()
 
 
-def suspect_copies(data: Data, hashes: Array) -> Array | None:
+def suspect_copies(data: Data, seen: SeenRows) -> Array | None:
     """Which rows have a copy; or None if they are few, grouped, or what discrete columns give."""
-    if data.groups is not None or (copied := _has_copy(hashes)).sum() < _FEWEST_ROWS:
+    if data.groups is not None or seen.with_copy < _FEWEST_ROWS:
         return None
     rows = sample_positions(len(data), _ROWS_FOR_CHANCE, "copies")
-    return None if _by_chance(data[rows], hashes[rows]) else copied
+    return None if _by_chance(data[rows], seen.hashes[rows]) else _has_copy(seen.hashes)
 
 
 def _by_chance(data: Data, hashes: Array) -> bool:
@@ -95,6 +96,6 @@ def held_out_scores(estimator: Any, data: Data, seed: int) -> RowScores:
 
 def flattery(estimator: Any, data: Data, seed: int) -> str | None:
     """As ``flattery_of``, before any predictor is fitted. It fits only if there are copies."""
-    if (copied := suspect_copies(data, row_hashes(data.X, data.y))) is None:
+    if (copied := suspect_copies(data, SeenRows.of(row_hashes(data.X, data.y), None))) is None:
         return None
     return flattery_of(copied, lambda: held_out_scores(estimator, data, seed))
