@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from sklearn.ensemble import RandomForestRegressor, VotingRegressor
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.tree import ExtraTreeRegressor
 
@@ -37,10 +38,22 @@ def inductive(seed: int, train: Rows, test: Rows) -> Evidence:
     return InductiveCP(learner, random_state=seed).fit(*train).evaluate(*test)
 
 
+class Hidden(RegressorMixin, BaseEstimator):
+    def __init__(self, model: Any) -> None:
+        self.model = model
+
+    def fit(self, X: np.ndarray, y: np.ndarray) -> "Hidden":
+        self.fitted_ = self.model.fit(X, y)
+        return self
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        return self.fitted_.predict(X)
+
+
 def calibrated_on_training_rows(rng: Any, seed: int) -> Evidence:
     train = numbers(rng, N)
     # A bare forest would show its rows, and be refused.
-    hidden = VotingRegressor([("forest", forest(seed))]).fit(*train)
+    hidden = Hidden(forest(seed)).fit(*train)
     model = InductiveCP(hidden, random_state=seed).calibrate(*train)
     return model.evaluate(*numbers(rng, M))
 

@@ -69,7 +69,7 @@ def _fields(value: Any) -> dict[str, Any]:
         return {"effective_sample_size": value.effective_sample_size}
     if not is_dataclass(value):
         raise TypeError(f"A {type(value).__name__} has no counterpart in R.")
-    names = [field.name for field in fields(value) if field.name not in ("X", "reference")]
+    names = [field.name for field in fields(value) if field.name not in ("X", "reference", "index")]
     # R works out the properties of sets and intervals on demand, so that they follow a subset.
     if not isinstance(value, Intervals | Sets):
         members = getmembers(type(value), lambda member: isinstance(member, property))

@@ -75,7 +75,7 @@ def _intervals(
     moves = {name: options[name] for name in ("epsilon", "deflate") if name in options}
     intervals = predictor.predict_interval(X, alpha, **moves)
     sizes = f"The median width is {value_text(float(np.median(intervals.widths)))}."
-    return dict(intervals.to_frame().items()), sizes, intervals.guarantee
+    return dict(intervals.to_frame().reset_index(drop=True).items()), sizes, intervals.guarantee
 
 
 def _distribution(predictor: Any, X: Any, request: Request) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from cpstat.evidence.categories import Categories
 from cpstat.evidence.components import Components
 from cpstat.evidence.left_out import StabilityRecord
 from cpstat.evidence.reference import Reference
+from cpstat.evidence.rows import row_names
 from cpstat.results.frozen import ArrayResult, Result, plain
 from cpstat.results.guarantee import Guarantee
 from cpstat.results.text import percent
@@ -206,7 +207,9 @@ class Evidence(ArrayResult):
             "covered": self.covered,
             "size": self.sizes,
         }
-        return pd.DataFrame({name: v for name, v in columns.items() if v is not None})
+        return pd.DataFrame(
+            {name: v for name, v in columns.items() if v is not None}, index=row_names(self.X)
+        )
 
     def __len__(self) -> int:
         return len(self.covered)

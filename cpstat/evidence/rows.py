@@ -46,6 +46,10 @@ def as_quantity(column: pd.Series) -> Array | None:
     return column.to_numpy(dtype=float, na_value=np.nan) if is_numeric_dtype(column) else None
 
 
+def row_names(X: Any) -> pd.Index | None:
+    return X.index if isinstance(X, pd.DataFrame | pd.Series) else None
+
+
 def take(X: Any, rows: Array | slice) -> Any:
     return X.iloc[rows] if isinstance(X, pd.DataFrame | pd.Series) else X[rows]
 

@@ -114,7 +114,7 @@ class ScikitTrees:
                 outputs[index, rows] = self._output(index, X[rows])
         return outputs.transpose(1, 0, 2)
 
-    def grew_from(self, X: Any, y: Array) -> bool:
+    def grew_from(self, X: Any, y: Array, allowed: float = 0.1) -> bool:
         """Whether each bag's rows land in leaves of the recorded sizes, with fitting values."""
         forest, X, wrong = self._forest, self._matrix(X), []
         for index, member in enumerate(forest.estimators_[:5]):
@@ -129,7 +129,7 @@ class ScikitTrees:
                 fits &= self._values_fit(self._output(index, bag), leaves, y[rows])
             wrong.append(1 - fits.mean())
         # A few rows may differ honestly, such as those given no weight.
-        return not wrong or bool(np.mean(wrong) < 0.1)
+        return not wrong or bool(np.mean(wrong) < allowed)
 
     def _values_fit(self, output: Array, leaves: Array, y: Array) -> Array:
         if is_classifier(self._forest):

@@ -19,7 +19,7 @@ from cpstat.evidence.reference import sample_positions
 from cpstat.evidence.rows import as_features, distinct_labels, row_hashes, take
 from cpstat.forests import scikit
 from cpstat.forests.view import ForestView, require_forest, unwrap
-from cpstat.predictors.data import Data, match_columns
+from cpstat.predictors.data import Data, own_columns
 from cpstat.predictors.models import (
     fit_model,
     predictions,
@@ -166,7 +166,7 @@ def training_columns(estimator: Any, X: Any) -> Any:
             "calibrate needs a forest that is already fitted, and its training rows. "
             "To grow one, call fit."
         ) from error
-    return match_columns(as_features(X), getattr(estimator, "feature_names_in_", None), None)
+    return own_columns(estimator, as_features(X))
 
 
 class OutOfBag:

@@ -23,9 +23,10 @@ from cpstat.evidence.rows import (
     distinct_labels,
     label_codes,
     row_hashes,
+    row_names,
     take,
 )
-from cpstat.predictors.copies import RowScores, flattery_of, held_out_scores, suspect_copies
+from cpstat.predictors.copies import RowScores, flattery, score_better, share_of, suspect_copies
 from cpstat.predictors.data import Data, match_columns, warn_of_missing_codes
 from cpstat.predictors.description import describe
 from cpstat.predictors.models import classifies, is_estimator, require_refittable
@@ -98,7 +99,7 @@ class ConformalPredictor(BaseEstimator):
         self._require_task(classify=True)
         alpha = self._level(alpha, smooth)
         mask = exceeds(self.p_values(X, smooth=smooth, random_state=random_state), alpha)
-        return Sets(alpha, self._guarantee(alpha, smooth), mask, self.classes_)
+        return Sets(alpha, self._guarantee(alpha, smooth), mask, self.classes_, index=row_names(X))
 
     def predict_interval(
         self, X: Any, alpha: float = 0.1, *, smooth: bool = False, random_state: RandomState = None
@@ -108,7 +109,7 @@ class ConformalPredictor(BaseEstimator):
         X, alpha = self._new_rows(X), self._level(alpha, smooth)
         u = self._draws(X, smooth, random_state)
         found = self._by_block(X, lambda rows, outputs: self._interval(outputs, alpha, u[rows]))
-        return Intervals(alpha, self._guarantee(alpha, smooth), **found)
+        return Intervals(alpha, self._guarantee(alpha, smooth), **found, index=row_names(X))
 
     def evaluate(
         self,
@@ -144,7 +145,7 @@ class ConformalPredictor(BaseEstimator):
             X=test.X,
             y=test.y,
             reference=self._reference,
-            remarks=(*self._remarks(seen, alpha), *self._remarks_on_rows(test, hashes, outcome)),
+            remarks=(*self._remarks(seen, alpha), *self._remarks_on_rows(test, hashes, seen)),
             provenance={
                 "Method": describe(self),
                 "Rows given to the predictor": len(self._seen.hashes),
@@ -192,9 +193,9 @@ class ConformalPredictor(BaseEstimator):
         """For these rows, a value that lies in the interval at every alpha that has one."""
         return self._point(outputs)[rows]
 
-    def _row_scores(self, data: Data) -> RowScores:
-        """The scores of the rows that were just fitted."""
-        return held_out_scores(self.estimator, data, self.seed_)
+    def _row_scores(self) -> RowScores | None:
+        """The calibration scores by row, if they come from models that did not see their row."""
+        return None
 
     def _warn_if_trivial(self, alpha: float, tails: int = 1) -> None:
         n = round(self.n_calibration_)
@@ -221,11 +222,19 @@ class ConformalPredictor(BaseEstimator):
             for estimator in self._refitted():
                 require_refittable(estimator)
         copied = self._learn(data, learn)
-        if copied is not None and (finding := flattery_of(copied, lambda: self._row_scores(data))):
+        if copied is not None and (finding := self._flattery(data, copied, adopted)):
             warn(finding + CopiesWarning.ADVICE, CopiesWarning)
         if not self._classify:
             warn_of_missing_codes(data.y)
         return self
+
+    def _flattery(self, data: Data, copied: Array, adopted: bool) -> str | None:
+        """The evidence that copies flatter the calibration, if they do."""
+        if (scores := self._row_scores()) is not None and not score_better(copied, scores):
+            return None
+        if adopted:
+            return f"{share_of(copied)}, and those score better than the others."
+        return flattery(self._refitted()[0], data, self.seed_)
 
     def _refitted(self) -> list[Any]:
         """The estimators that must learn anew from each fit's rows."""
@@ -332,9 +341,9 @@ class ConformalPredictor(BaseEstimator):
             covered, sizes = (lower <= outcome) & (outcome <= upper), upper - lower
         return {**seen, "covered": covered, "sizes": sizes, "prediction": prediction}
 
-    def _remarks_on_rows(self, test: Data, hashes: Array, outcome: Array) -> list[Remark]:
+    def _remarks_on_rows(self, test: Data, hashes: Array, seen: dict[str, Array]) -> list[Remark]:
         remarks = self._seen.remarks(hashes, test.groups)
-        if self._classify and (unseen := outcome < 0).any():
+        if self._classify and (unseen := self._outcome(test.y) < 0).any():
             text: str = Quoting(
                 f"{unseen.sum():,} of {len(test):,} test rows have a label never seen in training "
                 "(",

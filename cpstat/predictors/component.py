@@ -12,7 +12,12 @@ from cpstat.evidence.reference import sample_positions
 from cpstat.evidence.rows import take
 from cpstat.predictors.data import Data
 from cpstat.predictors.measures import Measure, Rows, ValueMeasure
-from cpstat.predictors.models import fit_model, labels_predicted, picks_likeliest
+from cpstat.predictors.models import (
+    fit_model,
+    labels_predicted,
+    picks_likeliest,
+    require_same_scale,
+)
 from cpstat.predictors.mondrian import Partition
 from cpstat.predictors.splits import Split
 
@@ -81,6 +86,8 @@ class Recipe:
         if partition and not partition.bins:
             partition = partition.fitted(self.data.X, split.train, spare_output)
         output = measure.output(model, take(self.data.X, split.calibration))
+        if isinstance(measure, ValueMeasure):
+            require_same_scale(output[:, 0], self.outcome[split.calibration], self.outcome)
         classes = self._own_choice(model, split, output)
         return self.from_output(
             model, measure, partition, split.calibration, output, classes

@@ -4,7 +4,6 @@ A model that trained on one copy scores the other too well. That is as it should
 separate observations, and ruins coverage if they are one record entered twice. Only the user knows.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ import pandas as pd
 from scipy import sparse, stats
 
 from cpstat.arrays.inputs import Array, stream
+from cpstat.arrays.p_values import rank_counts
 from cpstat.evidence.overlap import SeenRows
 from cpstat.evidence.reference import sample_positions
 from cpstat.evidence.rows import distinct_labels, label_codes, row_hashes, take
@@ -59,43 +59,61 @@ def _by_chance(data: Data, hashes: Array) -> bool:
     return bool(counts[1] > 0.75 * n or odds[0] <= 1.5 * odds[1])
 
 
-def flattery_of(copied: Array, scores: Callable[[], RowScores]) -> str | None:
-    """The evidence that the copies flatter these scores, if they do."""
-    share = f"{percent(round(copied.mean(), 3))} of the rows have an exact copy"
+def share_of(copied: Array) -> str:
+    return f"{percent(round(copied.mean(), 3))} of the rows have an exact copy"
+
+
+def _miss_rates(calibration: Array, scores: Array, most_alpha: float) -> Array:
+    """The share of the alphas up to ``most_alpha`` at which each score is missed."""
+    above, tied = rank_counts(np.sort(calibration), scores)
+    return (1 - (above + tied / 2) / len(calibration) / most_alpha).clip(min=0)
+
+
+def score_better(copied: Array, scores: RowScores) -> bool:
+    """Whether rows with a copy do. That needs no fit, but they may just be easier."""
     if copied.mean() > 0.5:
-        # Few rows are left to compare with, and the sample is half as large as it looks.
-        return f"{share}, so coverage of new rows can fall short."
+        # Too few rows may be left to compare with.
+        return True
     misses, times = np.zeros((2, len(copied)))
-    for rows, values in scores():
-        # The share of the levels from 50% to 100% at which each row is missed.
-        misses[rows] += (2 * (stats.rankdata(values) - 0.5) / len(rows) - 1).clip(min=0)
+    for rows, values in scores:
+        misses[rows] += _miss_rates(values, values, 0.5)
         times[rows] += 1
     misses, alone = misses[times > 0] / times[times > 0], ~copied[times > 0]
     if alone.all() or not alone.any() or not np.ptp(misses):
-        return None
-    excess = misses[alone].mean() / misses.mean()
+        return False
     z = np.corrcoef(misses, alone)[0, 1] * np.sqrt(len(misses) - 1)
-    if excess < _EXCESS or stats.norm.sf(z) > _SIGNIFICANCE:
-        return None
-    return (
-        f"{share}, and those score better: rows with none are missed about {excess:.1f} times as "
-        "often as the level allows."
+    return bool(
+        misses[alone].mean() >= _EXCESS * misses.mean() and stats.norm.sf(z) <= _SIGNIFICANCE
     )
 
 
-def held_out_scores(estimator: Any, data: Data, seed: int) -> RowScores:
-    """The usual scores of a third of the rows, from one fit to the others."""
+def flattery(estimator: Any, data: Data, seed: int) -> str | None:
+    """The evidence that copies flatter this model, if they do. It fits only if there are some.
+
+    A third of the rows are scored by a fit to the others, and by one without their copies.
+    """
+    seen = SeenRows.of(row_hashes(data.X, data.y), None)
+    if (copied := suspect_copies(data, seen)) is None:
+        return None
     train, rows = Units(data, stream(seed, "copies")).holdout(1 / 3, "The share held out")
     classes = distinct_labels(data.y) if classifies(estimator) else None
     outcome = data.y[rows] if classes is None else label_codes(data.y[rows], classes)
-    measure, model = resolve("auto", classes), fit_model(estimator, data[train], seed)
-    return [
-        (rows, measure.scores(measure.output(model, take(data.X, rows)), outcome, "both")[:, 0])
-    ]
+    measure, X = resolve("auto", classes), take(data.X, rows)
 
+    def scores(fitted_on: Array) -> Array:
+        output = measure.output(fit_model(estimator, data[fitted_on], seed), X)
+        return measure.scores(output, outcome, "both")[:, 0]
 
-def flattery(estimator: Any, data: Data, seed: int) -> str | None:
-    """As ``flattery_of``, before any predictor is fitted. It fits only if there are copies."""
-    if (copied := suspect_copies(data, SeenRows.of(row_hashes(data.X, data.y), None))) is None:
+    others = train[~np.isin(seen.hashes[train], seen.hashes[rows])]
+    if len(others) < _FEWEST_ROWS:
+        # A few distinct rows make up the whole table, so new rows will be copies too.
         return None
-    return flattery_of(copied, lambda: held_out_scores(estimator, data, seed))
+    with_copies, has_twin = scores(train), np.isin(seen.hashes[rows], seen.hashes[train])
+    without = np.where(has_twin, scores(others), with_copies)
+    usual, misses = (_miss_rates(with_copies, s, 0.2).mean() for s in (with_copies, without))
+    if misses <= _EXCESS * usual:
+        return None
+    return (
+        f"{share_of(copied)}, and the model scores a row better when it has trained on the copy. "
+        "Rows with no copy can be covered less often than promised."
+    )

@@ -10,15 +10,18 @@ from sklearn.utils.validation import check_is_fitted
 
 from cpstat.arrays.inputs import Array, RandomState, stream
 from cpstat.arrays.ranks import exact_alpha
+from cpstat.evidence import Remark
 from cpstat.evidence.rows import as_features, distinct_labels, label_codes
-from cpstat.predictors.data import Data, match_columns
+from cpstat.predictors.data import Data, own_columns
 from cpstat.predictors.models import is_estimator, is_fitted, thawed
 from cpstat.predictors.nonconformity import Nonconformity
 from cpstat.predictors.single import SinglePredictor
 from cpstat.predictors.splits import Units
-from cpstat.predictors.training_rows import require_unseen
+from cpstat.predictors.training_rows import require_unseen, sign_of_training
 from cpstat.results import Guarantee
+from cpstat.results.disclosure import Quoting
 from cpstat.results.guarantee import UNSEEN_BY_MODEL
+from cpstat.warning import warn
 
 SPARE_SHARE = 0.3
 
@@ -62,6 +65,8 @@ class InductiveCP(SinglePredictor):
     """
 
     _exact = True
+    # Whether the model was fitted elsewhere, on rows that only it can show.
+    _adopted = False
 
     def __init__(
         self,
@@ -95,7 +100,7 @@ class InductiveCP(SinglePredictor):
                 "calibrate needs an estimator that is already fitted. Fit it on other rows first, "
                 "or call fit, which splits the rows for you."
             ) from error
-        X = match_columns(as_features(X), getattr(self.estimator, "feature_names_in_", None), None)
+        X = own_columns(self.estimator, as_features(X))
         return self._accept(X, y, groups, self._calibrate, adopted=True)
 
     def predict(self, X: Any) -> Array:
@@ -109,8 +114,9 @@ class InductiveCP(SinglePredictor):
         return np.sort(np.concatenate([ranking.scores for ranking in rankings]))
 
     def _fit(self, data: Data) -> None:
-        if isinstance(self.estimator, FrozenEstimator):
-            self._take_classes(self.estimator)
+        self._adopted = isinstance(self.estimator, FrozenEstimator)
+        if self._adopted:
+            self._take_classes(self.estimator, data)
             self._require_unseen(self.estimator, data)
         split = Units(data, stream(self.seed_, "splits")).holdout(
             self.calibration_size, "calibration_size"
@@ -120,7 +126,8 @@ class InductiveCP(SinglePredictor):
     def _calibrate(self, data: Data) -> None:
         # A copy, so that refitting the user's estimator later cannot outdate the scores.
         model = deepcopy(thawed(self.estimator))
-        self._take_classes(model)
+        self._adopted = True
+        self._take_classes(model, data)
         recipe, units = self._recipe(data), Units(data, stream(self.seed_, "splits"))
         split = units.split(np.zeros(len(units), dtype=int))
         bins = recipe.partition and recipe.partition.chooses_edges(data.X)
@@ -131,9 +138,26 @@ class InductiveCP(SinglePredictor):
         self._require_unseen(model, data, output[:, 0] if whole else None)
         self._keep_components([component], recipe)
 
-    def _take_classes(self, model: Any) -> None:
-        if self._classify:
-            self.classes_ = _all_classes(np.asarray(model.classes_), self.classes_)
+    def _take_classes(self, model: Any, data: Data) -> None:
+        if not self._classify:
+            return
+        self.classes_ = _all_classes(known := np.asarray(model.classes_), self.classes_)
+        if unknown := data.y[label_codes(data.y, known) < 0].tolist():
+            advice = ". They get the probability 0, which enlarges sets. Check their spelling."
+            warn(Quoting("y has labels that the model does not know: ", unknown, advice))
+
+    def _flattery(self, data: Data, copied: Array, adopted: bool) -> str | None:
+        # The model has trained on none of these rows, so on none of their copies here.
+        return None if self._adopted else super()._flattery(data, copied, adopted)
+
+    def _remarks_on_rows(self, test: Data, hashes: Array, seen: dict[str, Array]) -> list[Remark]:
+        remarks = super()._remarks_on_rows(test, hashes, seen)
+        predicted = None if self._classify else seen["prediction"]
+        if self._adopted and (sign := sign_of_training(self.estimator_, test, predicted)):
+            text = f"The model was trained on these test rows, or on many of them: {sign}."
+            advice = "Evaluate on rows that the model has not seen."
+            remarks.append(Remark(text, "leak", advice, spoils=True))
+        return remarks
 
     def _require_unseen(self, model: Any, data: Data, predicted: Array | None = None) -> None:
         require_unseen(model, data, predicted)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy import stats
 from scipy.special import softmax
 from sklearn.base import is_classifier, is_regressor
 from sklearn.dummy import DummyClassifier
@@ -15,6 +16,8 @@ from cpstat.evidence.rows import label_codes
 from cpstat.forests.view import unwrap
 from cpstat.predictors.data import Data
 from cpstat.predictors.seeding import seeded_clone
+
+_ROWS_FOR_SCALE = 20
 
 
 def is_estimator(value: Any) -> bool:
@@ -82,6 +85,24 @@ def predictions(model: Any, X: Any) -> Array:
     if values.size != X.shape[0]:
         raise ValueError(f"The model must predict one number per row; it gave {values.shape}.")
     return require_finite(values.reshape(-1), "The model")
+
+
+def require_same_scale(predicted: Array, y: Array, all_y: Array) -> None:
+    """Refuse predictions that follow ``y`` closely but in other units, as its logarithm would."""
+    above = (predicted > y).mean()
+    if len(y) < _ROWS_FOR_SCALE or 0.1 < above < 0.9 or not (np.ptp(predicted) and np.ptp(y)):
+        return
+    low, high = np.quantile(all_y, [0.05, 0.95])
+    spreads = stats.iqr(predicted), stats.iqr(y)
+    if low <= np.median(predicted) <= high or max(spreads) <= 3 * min(spreads):
+        return
+    rho = stats.spearmanr(predicted, y).statistic
+    if rho > max(0.3, 4 / np.sqrt(len(y))):
+        raise ValueError(
+            "The model seems to predict on another scale than y, such as its logarithm. It "
+            f"follows y, but its median is {np.median(predicted):.4g} where that of y is "
+            f"{np.median(y):.4g}. Transform its predictions back, or give y on the model's scale."
+        )
 
 
 def labels_predicted(model: Any, X: Any, classes: Array) -> Array:

@@ -76,7 +76,7 @@ class PlusPredictor(StablePredictor):
     def _last_point(self, outputs: Outputs, rows: Array, u: Array) -> Array:
         return self._scores.last_point(outputs[1][rows], outputs[2][rows])
 
-    def _row_scores(self, data: Data) -> RowScores:
+    def _row_scores(self) -> RowScores:
         return [(self._rows, self._errors)]
 
     def _measure_stability(self, request: Request, y_range: Any) -> Stability:

@@ -121,7 +121,7 @@ class RecalibratedCP(ConformalPredictor):
     def _limits(self) -> tuple[float, float] | None:
         return self.estimator_._limits
 
-    def _row_scores(self, data: Data) -> RowScores:
+    def _row_scores(self) -> RowScores:
         return [self._held_out]
 
     def _guarantee(self, alpha: float, smooth: bool) -> Guarantee:

@@ -84,7 +84,7 @@ class ScoredPredictor(ConformalPredictor):
     def _limits(self) -> tuple[float, float] | None:
         return self._measure.limits
 
-    def _row_scores(self, data: Data) -> RowScores:
+    def _row_scores(self) -> RowScores:
         return [(c.rows, np.asarray(c.scores)) for c in self.components_]
 
     @property

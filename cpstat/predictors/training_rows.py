@@ -3,48 +3,86 @@
 Each sign is one that new rows all but never give. Most models keep too little to show everything.
 """
 
+from copy import copy
 from typing import Any
 
 import numpy as np
 from scipy import stats
+from sklearn import ensemble
 from sklearn.base import is_classifier
-from sklearn.ensemble import BaggingClassifier, BaggingRegressor
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.pipeline import Pipeline
+from sklearn.tree import BaseDecisionTree
 
 from cpstat.arrays.inputs import Array
 from cpstat.evidence.overlap import SeenRows
 from cpstat.evidence.rows import label_codes, row_hashes
-from cpstat.forests.scikit import BAGGED, leaves_hold
+from cpstat.forests.scikit import BAGGED, BAGGING, ScikitTrees, leaves_hold
 from cpstat.forests.view import transformed, unwrap
 from cpstat.predictors.data import Data
 from cpstat.predictors.models import innermost, predictions
 
+_REMEMBERING = (*BAGGED, BaseDecisionTree, KNeighborsClassifier, KNeighborsRegressor)
+# Their members were fitted on all the rows, with labels as positions in classes_.
+_JOINING = (
+    ensemble.VotingClassifier,
+    ensemble.VotingRegressor,
+    ensemble.StackingClassifier,
+    ensemble.StackingRegressor,
+)
 _CHANCE = 1e-9
 # Boosters keep their sums in single precision, so a coincidence can be ruled out only this well.
 _CHANCE_OF_SUM = 1e-5
 
 
 def require_unseen(model: Any, data: Data, predicted: Array | None = None) -> None:
-    """``predicted`` saves asking a regressor about the rows again."""
-    steps, last = unwrap(innermost(model))
-    last, sign = innermost(last), None
-    # A forest's residuals do not sum to 0.
-    if not is_classifier(model) and not isinstance(last, BAGGED):
-        sign = _centred(
-            last, data.y, predictions(model, data.X) if predicted is None else predicted
-        )
-    if isinstance(last, (*BAGGED, KNeighborsClassifier, KNeighborsRegressor)) or hasattr(
-        last, "tree_"
-    ):
-        X = transformed(steps, data.X)
-        y = label_codes(data.y, last.classes_) if is_classifier(last) else data.y
-        sign = sign or _stored(last, X, y) or _in_leaves(last, X, y)
-    if sign:
+    if sign := sign_of_training(model, data, predicted):
         raise ValueError(
             f"The model was trained on these rows, or on many of them: {sign}. Its errors on them "
             "are too small to calibrate with. Give rows that it has not seen, or call fit, which "
             "splits the rows. ForestOOB calibrates a forest on its own training rows."
         )
+
+
+def sign_of_training(model: Any, data: Data, predicted: Array | None = None) -> str | None:
+    """What shows that the model saw these rows. ``predicted`` saves asking a regressor again."""
+    steps, last = unwrap(model := innermost(model))
+    classify, last = is_classifier(model), innermost(last)
+    # A forest's residuals do not sum to 0.
+    if not classify and not isinstance(last, BAGGED):
+        predicted = predictions(model, data.X) if predicted is None else predicted
+        if sign := _centred(last, data.y, predicted):
+            return sign
+    if not isinstance(last, (*_REMEMBERING, *_JOINING, TransformedTargetRegressor, Pipeline)):
+        return None
+    X = transformed(steps, data.X)
+    y = label_codes(data.y, last.classes_) if classify else data.y
+    if isinstance(last, _REMEMBERING):
+        return _stored(last, X, y) or _in_order(last, X, data.y) or _in_leaves(last, X, y)
+    if isinstance(last, TransformedTargetRegressor):
+        with np.errstate(all="ignore"):
+            y = np.ravel(last.transformer_.transform(y[:, None]))
+        members = [last.regressor_] if np.isfinite(y).all() else []
+    elif isinstance(last, Pipeline):
+        members, y = [last], data.y
+    else:
+        members = last.estimators_
+    return next(filter(None, (sign_of_training(member, Data(X, y)) for member in members)), None)
+
+
+def _in_order(model: Any, X: Any, y: Array) -> str | None:
+    """With few leaves, only the rows' order shows that they are those of each bag."""
+    # scikit-learn has no public record of the number of rows.
+    if not isinstance(model, BAGGED) or getattr(model, "_n_samples", None) != len(y):
+        return None
+    first = model.estimators_[0]
+    if not model.bootstrap or not hasattr(first, "tree_") or first.get_n_leaves() < 8:
+        return None
+    trees = copy(model)
+    if not isinstance(model, BAGGING):
+        trees.estimators_ = model.estimators_[:5]
+    return "they are its bags" if ScikitTrees(trees, len(y)).grew_from(X, y, 0.01) else None
 
 
 def _centred(model: Any, y: Array, predicted: Array) -> str | None:
@@ -85,7 +123,7 @@ def _in_leaves(model: Any, X: Any, y: Array) -> str | None:
         return None
     if member is not model:
         X = X.to_numpy() if hasattr(X, "to_numpy") else X
-    if isinstance(model, BaggingClassifier | BaggingRegressor):
+    if isinstance(model, BAGGING):
         X = X[:, model.estimators_features_[0]]
     tree, leaves = member.tree_, member.apply(X)
     is_leaf, sizes = tree.children_left < 0, tree.n_node_samples

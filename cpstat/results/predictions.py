@@ -1,6 +1,6 @@
 """Prediction sets and intervals."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from html import escape
 from typing import Any
 
@@ -15,6 +15,11 @@ from cpstat.results.guarantee import Guarantee
 class _Predictions(ArrayResult):
     alpha: float
     guarantee: Guarantee
+    # That of X, which ``to_frame`` keeps so that a join pairs the right rows.
+    index: pd.Index | None = field(default=None, kw_only=True)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: value for name, value in super().to_dict().items() if name != "index"}
 
     def to_frame(self) -> pd.DataFrame:
         raise NotImplementedError
@@ -47,7 +52,7 @@ class Sets(_Predictions):
 
     def to_frame(self) -> pd.DataFrame:
         """A column of booleans per class."""
-        return pd.DataFrame(self.mask.copy(), columns=self.classes)
+        return pd.DataFrame(self.mask.copy(), index=self.index, columns=self.classes)
 
     def __len__(self) -> int:
         return len(self.mask)
@@ -67,7 +72,8 @@ class Intervals(_Predictions):
 
     def to_frame(self) -> pd.DataFrame:
         return pd.DataFrame(
-            {name: getattr(self, name) for name in ("prediction", "lower", "upper")}
+            {name: getattr(self, name) for name in ("prediction", "lower", "upper")},
+            index=self.index,
         )
 
     def __len__(self) -> int:

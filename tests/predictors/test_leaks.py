@@ -8,6 +8,7 @@ import pytest
 from lightgbm import LGBMRegressor
 from sklearn import ensemble
 from sklearn.base import clone
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.frozen import FrozenEstimator
@@ -93,6 +94,10 @@ REMEMBER_ROWS = [
     KNeighborsClassifier(),
     make_pipeline(StandardScaler(), FOREST),
     GridSearchCV(FOREST, {"max_features": [1]}, cv=2),
+    TransformedTargetRegressor(FOREST, func=np.arcsinh, inverse_func=np.sinh),
+    make_pipeline(StandardScaler(), GridSearchCV(make_pipeline(FOREST), {}, cv=2)),
+    ensemble.VotingRegressor([("line", Ridge()), ("forest", FOREST)]),
+    ensemble.StackingClassifier([("near", KNeighborsClassifier())], cv=2),
 ]
 REMEMBER_THE_SET = [
     Ridge(),
@@ -130,6 +135,31 @@ def test_calibrating_on_training_rows_is_refused(learner):
     # New rows pass, and so does a second experiment with the same design.
     model.calibrate(X_new, outcome_for(learner, y_new))
     model.calibrate(X, outcome_for(learner, X[:, 0] + np.random.default_rng(2).normal(size=400)))
+
+
+def test_a_forest_with_few_leaves_knows_its_rows_by_their_order():
+    rows = X.round()
+    outcome = 2.0 * (rows[:, 0] + rows[:, 1] + y > 0) + 4
+    model = cpstat.InductiveCP(clone(FOREST).fit(rows[:200], outcome[:200]))
+    with pytest.raises(ValueError, match="they are its bags"):
+        model.calibrate(rows[:200], outcome[:200])
+    model.calibrate(rows[200:], outcome[200:])
+
+
+@pytest.mark.parametrize("learner", [FOREST, Ridge()])
+def test_auditing_a_calibrated_model_on_its_training_rows_is_a_leak(learner):
+    X_new, y_new = line(600, np.random.default_rng(1))
+    model = cpstat.InductiveCP(clone(learner).fit(X, y)).calibrate(X_new[:300], y_new[:300])
+    report = cpstat.audit(model.evaluate(X, y, random_state=0))
+    assert (report.verdict, report.causes[0]) == ("inconclusive", "leak")
+    assert model.evaluate(X_new[300:], y_new[300:]).remarks == ()
+
+
+def test_copies_that_are_merely_easy_do_not_warn():
+    rng = np.random.default_rng(0)
+    rows, outcome = line(600, rng)
+    rows, outcome = np.r_[rows, np.zeros((300, 2))], np.r_[outcome, np.zeros(300)]
+    assert not warns_of_copies(cpstat.InductiveCP(Ridge(), random_state=0), rows, outcome)
 
 
 def test_a_frozen_forest_and_own_quantile_models_are_checked_too():

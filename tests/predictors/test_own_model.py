@@ -229,3 +229,44 @@ def test_real_outcomes_are_seldom_taken_for_codes():
     assert sum(bool(missing_codes(counts * 1.0)) for counts in draws) <= 2
     assert missing_codes(np.r_[rng.integers(1, 2_000, 300), 999, 999.0]) == {}
     assert missing_codes(np.r_[rng.lognormal(12, 1, 300), -999]) == {-999: 1}
+
+
+@pytest.mark.parametrize("transform", [np.log, np.sqrt, lambda v: v / 1e3, lambda v: v * 1e3])
+def test_a_model_of_another_scale_is_refused(transform):
+    price = 1e4 * np.exp(y / 3)
+    model = cpstat.InductiveCP(Ridge().fit(X[:150], transform(price[:150])))
+    with pytest.raises(ValueError, match="another scale than y"):
+        model.calibrate(X[150:], price[150:])
+    model.calibrate(X[150:], transform(price[150:]))
+
+
+@pytest.mark.parametrize(
+    "poor", [Ridge(1e6), Ridge(fit_intercept=False), LogForest(3, max_depth=1)]
+)
+def test_a_poor_or_biased_model_is_not(poor):
+    fitted = poor.fit(X[:150], y[:150] + 20)
+    assert cpstat.InductiveCP(fitted).calibrate(X[150:], y[150:] + 20).n_calibration_ == 150
+    assert cpstat.InductiveCP(Ridge().fit(X[:150], y[:150])).calibrate(X[150:], y[150:] + 20)
+
+
+def test_a_label_that_the_fitted_model_does_not_know_is_named():
+    labels = np.where(y > 0, "M", "F")
+    model = cpstat.InductiveCP(LogisticRegression().fit(X[:150], labels[:150]))
+    with pytest.warns(cpstat.CpstatWarning, match="does not know: 'm'"):
+        model.calibrate(X[150:], np.where(labels == "M", "m", "F")[150:])
+
+
+def test_lightgbm_is_calibrated_on_columns_with_spaces():
+    table = pd.DataFrame(X, columns=["living area", "lot_size"])
+    fitted = LGBMRegressor(n_estimators=5, verbose=-1, n_jobs=1).fit(table[:150], y[:150])
+    model = cpstat.InductiveCP(fitted).calibrate(table[150:].iloc[:, ::-1], y[150:])
+    assert (model.predict(table) == fitted.predict(table)).all()
+
+
+def test_frames_of_results_keep_the_rows_names():
+    table = pd.DataFrame(X, index=np.arange(300)[::-1] * 7)
+    model = cpstat.InductiveCP(Ridge()).fit(table[:200], y[:200])
+    sets = cpstat.InductiveCP(LogisticRegression()).fit(table, y > 0).predict_set(table[200:])
+    for result in (model.predict_interval(table[200:]), model.evaluate(table[200:], y[200:]), sets):
+        assert result.to_frame().index.equals(table.index[200:])
+        assert "index" not in result.to_dict()
