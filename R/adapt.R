@@ -141,8 +141,8 @@ adapt_learner <- function(learner, design) {
 formula_step <- function(terms, template) {
   step_call(
     "Formula",
-    function(x) serialize(learn_terms(terms, with_durations(x, template)), NULL),
-    function(learned, x) apply_terms(unserialize(learned), with_durations(x, template))
+    function(x) serialize(learn_terms(terms, as_fitted_on(x, template)), NULL),
+    function(learned, x) apply_terms(unserialize(learned), as_fitted_on(x, template))
   )
 }
 

@@ -42,6 +42,7 @@ require_own_outcome <- function(model, design) {
 # A fitted learner's steps may read columns by position.
 with_own_columns <- function(learner, design) {
   own <- names(attr(learner, "design")$x)
+  if (attr(learner, "handle")$uses_r) require_same_labels(design$x, attr(learner, "design")$x)
   if (identical(own, names(design$x))) {
     return(learner)
   }
@@ -51,11 +52,18 @@ with_own_columns <- function(learner, design) {
   python_call("sklearn.pipeline.make_pipeline", list(step_call("Columns", as.list(own)), learner))
 }
 
-# The `predictor` must answer as the library of the `learner` inside it does.
+# The `predictor` must answer as the library of the `learner` inside it does on the user's own
+# table. On cpstat's copy of that, whatever the copy had lost would be lost to both.
 require_own_predictions <- function(predictor, learner, design) {
-  rows <- design$x[spaced(nrow(design$x), 50), , drop = FALSE]
+  chosen <- telling_rows(design$x)
+  rows <- design$x[chosen, , drop = FALSE]
   ours <- request(operation("adopted_output"), predictor, rows)
-  own <- with_seed(1, quietly(own_output(learner, design, rows, attr(predictor, "labels"))))
+  output <- function(x) {
+    with_seed(1, quietly(own_output(learner, design, x, attr(predictor, "labels"))))
+  }
+  own <- if (!is.null(design$untouched)) attempt(output(untouched_rows(design, chosen)))
+  # A predict function may be written for the plain data frame that cpstat hands it.
+  if (NROW(own$numbers) != length(chosen)) own <- output(rows)
   close <- function(a, b) {
     length(a) == length(b) && isTRUE(all(abs(c(a) - c(b)) <= 1e-7 * max(abs(b))))
   }
@@ -66,15 +74,55 @@ require_own_predictions <- function(predictor, learner, design) {
     clear <- rowSums(shares > apply(shares, 1, max) - 1e-9) == 1
     agrees <- all((as_known_text(ours$prediction, own$labels) == own$labels)[clear])
   }
-  if (!agrees) {
-    abort(
-      "cpstat's predictions from this model differ from those of its own predict(). Give the ",
-      "columns as it was fitted on them, or wrap it in r_learner() with a predict function."
-    )
-  }
+  if (!agrees) refuse_other_predictions(design)
   if (is.null(ours$probabilities) && !has_own_predict(learner)) {
     require_same_scale(own$numbers, design$y)
   }
+}
+
+# Rows from all over the table, and one for each rare category or kind of gap that they miss.
+telling_rows <- function(x) {
+  firsts <- lapply(x, function(column) {
+    values <- plain_column(column)
+    is_coded <- is_labelled(column) || kind_of(column) == "categories"
+    first <- if (is_coded) which(!duplicated(values))
+    c(if (anyNA(values)) which.max(is.na(values)), if (length(first) <= 50) first)
+  })
+  utils::head(unique(c(spaced(nrow(x), 50), unlist(firsts, use.names = FALSE))), 200)
+}
+
+# The features of some `rows`, exactly as the user's table has them.
+untouched_rows <- function(design, rows) {
+  table <- design$untouched
+  sources <- rep(names(table), vapply(table, NCOL, 0L))
+  names <- unique(sources[match(names(design$x), names(design$given))])
+  taken <- table[rows, names, drop = FALSE]
+  # Taking rows drops the attributes of a column that has no method for it.
+  for (name in names) {
+    own <- attributes(table[[name]])
+    lost <- setdiff(names(own), names(attributes(taken[[name]])))
+    if (length(lost) && is.null(own$tsp)) attributes(taken[[name]])[lost] <- own[lost]
+  }
+  taken
+}
+
+refuse_other_predictions <- function(design) {
+  has_codes <- function(column) is_labelled(column) && anyNA(plain_column(column))
+  coded <- names(Filter(has_codes, design$x))
+  abort(
+    "cpstat's predictions from this model differ from those of its own predict() on your table. ",
+    if (length(coded)) {
+      paste0(
+        "cpstat takes the codes for missing values in ", quoted(coded), " as NA. Apply ",
+        "haven::zap_missing() to the data, and fit the model again."
+      )
+    } else {
+      paste(
+        "Make its columns plain numbers, factors or dates, and fit it again. A forest with a",
+        "predict() method of its own goes inside r_learner(), with a predict function."
+      )
+    }
+  )
 }
 
 # `numbers` are predictions, or probabilities with a column for each of the learner's classes.

@@ -3,7 +3,7 @@
 plain_column <- function(x) {
   if (inherits(x, "POSIXlt")) {
     as.POSIXct(x)
-  } else if (inherits(x, "haven_labelled")) {
+  } else if (is_labelled(x)) {
     replace(as.vector(unclass(x)), is_missing_code(x), NA)
   } else if (inherits(x, "integer64")) {
     require_package("bit64")
@@ -15,9 +15,64 @@ plain_column <- function(x) {
   }
 }
 
+# As R code gets a column: value labels stay, since a term or a model may read them.
+table_column <- function(x) {
+  plain <- plain_column(x)
+  if (is_labelled(x)) with_class_of(replace(plain, is.na(plain), NA), x) else plain
+}
+
+is_labelled <- function(x) inherits(x, "haven_labelled")
+
+# Python keeps only values, so a column's class, labels and contrasts are put back from `template`.
+with_class_of <- function(column, template) {
+  # Without haven's methods, taking rows would drop the labels again.
+  if (is_labelled(template) && !requireNamespace("haven", quietly = TRUE)) {
+    return(column)
+  }
+  alike <- kind_of(column) == kind_of(template) && identical(levels(column), levels(template)) &&
+    identical(attr(column, "units"), attr(template, "units"))
+  kept <- attributes(template)
+  kept <- kept[setdiff(names(kept), c("names", "dim", "dimnames"))]
+  if (!alike || !length(kept)) {
+    return(column)
+  }
+  values <- as.vector(unclass(column))
+  if (is.double(unclass(template)) && !is.character(values)) values <- as.double(values)
+  if (is.integer(unclass(template)) && is_whole(values[!is.na(values)])) {
+    if (all(abs(values) < 2^31, na.rm = TRUE)) values <- as.integer(values)
+  }
+  `attributes<-`(values, kept)
+}
+
+with_classes <- function(x, template) {
+  for (name in intersect(names(Filter(is.object, template)), names(x))) {
+    x[[name]] <- with_class_of(x[[name]], template[[name]])
+  }
+  x
+}
+
+# Codes travel without their labels, and R code then reads them by those of `template`.
+require_same_labels <- function(x, template) {
+  for (name in intersect(names(Filter(is_labelled, template)), names(Filter(is_labelled, x)))) {
+    codes <- unique(stats::na.omit(plain_column(x[[name]])))
+    label <- function(column) {
+      labels <- attr(column, "labels")
+      as.character(names(labels))[match(codes, labels)]
+    }
+    now <- label(x[[name]])
+    if (length(changed <- which(!is.na(now) & !mapply(identical, now, label(template[[name]]))))) {
+      abort(
+        "In column ", quoted(name), ", the code ", codes[changed[1]], " has the label ",
+        quoted(now[changed[1]]), ", which it had not in fitting. Recode the column as it was ",
+        "then; or if its codes mean the same, drop the new labels with haven::zap_labels()."
+      )
+    }
+  }
+}
+
 # Read from the attributes, since is.na() knows SPSS's codes only while haven is loaded.
 is_missing_code <- function(x) {
-  if (!inherits(x, "haven_labelled")) {
+  if (!is_labelled(x)) {
     return(FALSE)
   }
   values <- as.vector(unclass(x))

@@ -71,10 +71,12 @@ new_design <- function(input, wanted = character(), earlier = NULL) {
   )
 }
 
-# The design with every column that the user gave, which a model need not store twice.
+# The design with every column that the user gave, and with their own data frame `untouched`. A
+# model need not store these twice.
 with_given <- function(design, input) {
   given <- or_else(input$data, input[["x"]])
   design$given <- if (is.null(given)) design$x else as_table(given, "data")
+  design$untouched <- if (is.data.frame(given)) given
   design
 }
 
@@ -82,6 +84,7 @@ design_rows <- function(design, rows) {
   design$row_names <- or_else(design$row_names, seq_len(nrow(design$x)))[rows]
   design$x <- design$x[rows, , drop = FALSE]
   design$given <- design$given[rows, , drop = FALSE]
+  design$untouched <- NULL
   design$y <- design$y[rows]
   design
 }
@@ -129,6 +132,8 @@ new_rows <- function(object, newdata) {
   template <- template_of(design$x)
   rows <- conform(newdata, template, design$by_name)
   require_durations(rows, template)
+  runs_r_code <- attr(object, "handle")$uses_r
+  if (runs_r_code && is.data.frame(newdata)) require_same_labels(as.list(newdata), template)
   seen <- or_else(design$seen, seen_levels(design, unfitted(object)$settings$estimator))
   warn_of_new_levels(seen, with_durations(rows, template))
   rows

@@ -31,7 +31,7 @@ evaluate_variables <- function(calls, x, env) {
       abort(deparse1(call), " does not give one value per row. Make it a column of the data.")
     }
     if (inherits(value, "AsIs")) class(value) <- setdiff(class(value), "AsIs")
-    value
+    if (is_labelled(value)) plain_column(value) else value
   })
 }
 

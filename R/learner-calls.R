@@ -30,8 +30,9 @@ row_shaper <- function(design, renamed = character()) {
   force(renamed)
   is_matrix <- design$is_matrix
   logicals <- names(Filter(is.logical, design$x))
+  template <- template_of(design$x)
   function(x) {
-    if (!is.data.frame(x)) x <- as.data.frame(x)
+    x <- with_classes(if (is.data.frame(x)) x else as.data.frame(x), template)
     # With gaps, they come back from Python as numbers.
     for (name in intersect(logicals, names(x))) x[[name]] <- as.logical(x[[name]])
     clashing <- names(x) %in% names(renamed)
@@ -127,7 +128,8 @@ fitted_r_classes <- function(y) {
 fitted_r_output <- function(learner, design, rows) {
   parts <- fitted_r_parts(learner, design)
   classes <- if (!is.null(parts$levels)) fitted_r_classes(design$y)
-  packed_output(parts, predict_function(learner), row_shaper(design)(rows), classes)
+  if (design$is_matrix) rows <- as.matrix(rows)
+  packed_output(parts, predict_function(learner), rows, classes)
 }
 
 packed_output <- function(packed, predict, x, classes) {

@@ -70,6 +70,8 @@ same_values <- function(a, b) {
   if (NCOL(a) != 1 || length(a) != length(b)) {
     return(FALSE)
   }
+  a <- plain_column(a)
+  b <- plain_column(b)
   known <- !is.na(a) & !is.na(b)
   a <- a[known]
   b <- b[known]
@@ -170,7 +172,7 @@ model_outcomes <- function(model, design) {
   }
   table <- as.list(design$given)
   if (length(name <- all.vars(response)) == 1) table[[name]] <- source_values(response, design)
-  attempt(eval(response, table, or_else(environment(terms_of(model)), globalenv())))
+  plain_column(attempt(eval(response, table, or_else(environment(terms_of(model)), globalenv()))))
 }
 
 refuse_other_outcome <- function(response) {

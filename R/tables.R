@@ -1,4 +1,4 @@
-# Any table as a plain data frame of vectors. Columns without names become V1, V2 and so on.
+# Any table as a data frame of vectors. Columns without names become V1, V2 and so on.
 as_table <- function(x, argument) {
   if (isS4(x) && length(dim(x)) == 2) x <- as.matrix(x)
   if (!is.data.frame(x) && (!is.atomic(x) || is.null(x) || length(dim(x)) > 2)) {
@@ -10,7 +10,7 @@ as_table <- function(x, argument) {
   if (anyDuplicated(names(x)) || !all(nzchar(names(x)))) {
     abort("The columns of ", argument, " need names of their own. Try make.unique().")
   }
-  new_table(lapply(spread(as.list(x)), plain_column), nrow(x))
+  new_table(lapply(spread(as.list(x)), table_column), nrow(x))
 }
 
 # A matrix among the columns becomes several, named as model.matrix() names them.
@@ -50,6 +50,7 @@ kind_of <- function(column) {
 
 # Levels are matched by their text, since many models read a factor by its codes.
 conform_column <- function(column, template, name) {
+  column <- plain_column(column)
   if (is.factor(template) && !identical(levels(column), levels(template))) {
     text <- as_known_text(column, levels(template))
     return(factor(text, union(levels(template), text), ordered = is.ordered(template)))
@@ -88,11 +89,14 @@ conform <- function(x, template, by_name = TRUE, argument = "newdata") {
       quoted(absent), ". Add them, under those names."
     )
   }
-  new_table(Map(conform_column, as.list(x)[names(template)], template, names(template)), nrow(x))
+  columns <- Map(conform_column, as.list(x)[names(template)], template, names(template))
+  new_table(with_classes(columns, Filter(is_labelled, template)), nrow(x))
 }
 
 # Rows that have been through Python, as the user's own code or model knows them.
-as_fitted_on <- function(x, template) with_durations(conform(x, template), template)
+as_fitted_on <- function(x, template) {
+  with_classes(with_durations(conform(x, template), template), template)
+}
 
 # Columns given by position, counted from 1, as names. Anything else is left as it is.
 column_names <- function(columns, names, argument) {

@@ -59,7 +59,7 @@ test_that("SPSS's missing codes are missing, and labelled values keep their numb
   expect_error(inductive_cp(I(code + 1) ~ a, rows, ridge()), "3 of 200")
   expect_error(inductive_cp(y ~ a, rows, ridge(), groups = "code"), "3 of 200")
   expect_error(evidence_from_intervals(rows$code, -1, 1, alpha = 0.1), "3 missing")
-  expect_identical(seen_by_learner(y ~ code, rows)$code, replace(train$y, 1:3, NA))
+  expect_identical(seen_by_learner(y ~ code, rows)$code, replace(rows$code, 1:3, NA))
 
   model <- inductive_cp(y ~ a, train, ridge(), random_state = 1)
   expect_error(evaluate(model, transform(test, y = coded(y))), "3 of 120")
