@@ -1,5 +1,19 @@
 # Models that come already fitted: what they must pass before and after they are calibrated.
 
+# The learner with what its library left out: a ranger's formula, or a forest's probabilities.
+completed_learner <- function(learner, design) {
+  model <- model_of(learner)
+  if (inherits(model, "ranger")) model <- with_ranger_formula(model, design)
+  if (!inherits(learner, "cpstat_r_learner")) {
+    return(model)
+  }
+  if (is_forest_classifier(model) && !has_own_predict(learner)) {
+    return(model)
+  }
+  learner$settings["fit"] <- list(model)
+  learner
+}
+
 # `design$given` has every column that the user gave.
 adapt_fitted <- function(learner, design, own_rows) {
   if (!is_fitted_learner(learner)) {
@@ -18,7 +32,7 @@ adapt_fitted <- function(learner, design, own_rows) {
   if (inherits(learner, "cpstat_r_learner")) {
     call <- r_learner_call(learner, design)
   } else {
-    require_own_outcome(learner, design)
+    require_own_outcome(learner, design, own_rows)
     if (own_rows && is_forest(learner)) require_blind_bags(learner, design)
     call <- if (inherits(learner, "randomForest")) {
       random_forest_call(learner, design, own_rows)
@@ -32,11 +46,12 @@ adapt_fitted <- function(learner, design, own_rows) {
   call
 }
 
-require_own_outcome <- function(model, design) {
+require_own_outcome <- function(model, design, own_rows) {
   response <- response_of(model)
   if (!is.null(response) && !same_values(model_outcomes(model, design), design$y)) {
-    refuse_other_outcome(response)
+    refuse_other_outcome(model, design, own_rows)
   }
+  if (!own_rows) require_likely_scale(model, design$y, design$response$call)
 }
 
 # A fitted learner's steps may read columns by position.

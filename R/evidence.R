@@ -35,9 +35,15 @@ evaluate_distribution <- function(object, newdata, y = NULL, alpha = 0.1, groups
 
 evaluate_with <- function(object, verb, newdata, arguments) {
   if (missing(newdata)) abort("newdata is missing. Give rows that the model has not seen.")
-  arguments["y"] <- list(new_outcome(object, newdata, arguments[["y"]]))
+  y <- new_outcome(object, newdata, arguments[["y"]])
+  arguments["y"] <- list(y)
   arguments["groups"] <- list(group_values(arguments$groups, newdata))
-  evidence <- on_rows(object, verb, newdata, arguments)
+  rows <- new_rows(object, newdata)
+  evidence <- do.call(call_method, c(list(object, verb), arguments, list(X = rows)))
+  if (evaluates_training_rows(object, newdata, rows, y[[1]])) {
+    evidence <- training_test("with_leak", evidence)
+  }
+  evidence <- keep_rows(evidence, rows)
   # So that `by` and `time` can name columns that the model does not use.
   if (is.null(arguments$groups) && is.data.frame(newdata)) attr(evidence, "newdata") <- newdata
   evidence

@@ -50,14 +50,18 @@ given_seed <- function(predictor) {
 fit_predictor <- function(predictor, input, verb) {
   estimator <- predictor$settings$estimator
   design <- new_design(require_input(input), wanted_columns(predictor), attr(estimator, "earlier"))
+  given <- with_given(design, input)
+  if (verb == "calibrate" && is_fitted_learner(estimator)) {
+    estimator <- predictor$settings$estimator <- completed_learner(estimator, given)
+  }
   seed <- seed_or_draw(given_seed(predictor))
-  call <- adapt_predictor(predictor, with_given(design, input), fitted = verb == "calibrate")
+  call <- adapt_predictor(predictor, given, fitted = verb == "calibrate")
   call$settings$random_state <- seed
   y <- outcome_values(design$y)
   found <- call_method(call, verb, X = design$x, y = y, groups = design$groups)
   model <- new_fit(found, predictor, design, "cpstat_predictor", input = input, verb = verb)
   if (verb == "calibrate") {
-    with_classed_errors(require_own_predictions(model, estimator, with_given(design, input)))
+    with_classed_errors(require_own_predictions(model, estimator, given))
     warn_of_new_levels(attr(model, "design")$seen, design$x)
   }
   model
@@ -65,7 +69,7 @@ fit_predictor <- function(predictor, input, verb) {
 
 new_fit <- function(found, call, design, class, ...) {
   design$seen <- seen_levels(design, call$settings$estimator)
-  assign("checked", TRUE, attr(found, "handle"))
+  list2env(list(checked = TRUE, checked_as_given = TRUE), attr(found, "handle"))
   fields <- c(unclass(found), list(x = design$x, y = design$y))
   model <- structure(
     fields,

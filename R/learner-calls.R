@@ -79,6 +79,10 @@ r_learner_call <- function(learner, design) {
 trained_reading <- function(model, x, y, predict) {
   require_outcome_modelled(model, x, y)
   reading <- refitted_reading(model, y, own_predict = !is.null(predict))
+  if (!is.null(predict) && is.numeric(y) && (is.call(response_of(model)) || is_forest(model))) {
+    inverse <- attempt(refitted_reading(model, y, own_predict = FALSE))$inverse
+    require_undone(model, predict, x, y, if (is.call(response_of(model))) inverse)
+  }
   if (may_depend_on_batch(model, x)) {
     require_row_by_row(function(x) read_predictions(model, reading, predict, x), x)
   }
@@ -97,6 +101,15 @@ fitted_r_call <- function(learner, design) {
   shaped <- row_shaper(design)
   classify <- !is.null(parts$levels)
   classes <- if (classify) fitted_r_classes(design$y)
+  outcome <- design$response$call
+  if (!classify && !is.null(predict)) {
+    response <- response_of(parts$model)
+    # Unless the data have the model's variable, y may be on the model's scale already.
+    inverse <- if (all(all.vars(response) %in% names(design$given))) way_back(response, design)
+    require_undone(parts$model, predict, shaped(design$x), design$y, inverse, outcome)
+  } else if (!classify && is.null(parts$reading$inverse)) {
+    require_likely_scale(parts$model, design$y, outcome)
+  }
   if (is.null(predict) || may_depend_on_batch(parts$model, design$x)) {
     require_row_by_row(function(x) packed_output(parts, predict, shaped(x), classes), design$x)
   }
@@ -144,7 +157,8 @@ as_predictions <- function(found) {
   if (!is.numeric(found) || NCOL(found) != 1) {
     abort(
       "The learner's predict must return one number per row; it gave a ", class(found)[1],
-      ". Pick the numbers out, as in function(model, x) predict(model, x)$predictions."
+      if (is.list(found) && length(names(found))) paste(" with the parts", quoted(names(found))),
+      ". Pick the numbers out in r_learner()'s predict function, on the outcome's scale."
     )
   }
   as.double(found)

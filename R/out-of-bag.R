@@ -5,6 +5,17 @@ forest_view <- function(forest, x, y) {
   if (inherits(forest, "ranger")) ranger_view(forest, y) else random_forest_view(forest, x)
 }
 
+# Rows by trees. On other rows than its own a forest needs no bags, and may have them for no row.
+known_bags <- function(inbag, n_trees, own_rows) {
+  if (is.null(inbag) && own_rows) {
+    abort(
+      "This forest did not keep its bags. Fit it with keep.inbag = TRUE, or calibrate it on other ",
+      "rows with calibrate(inductive_cp(forest), ...)."
+    )
+  }
+  or_else(unname(inbag), matrix(0L, 0, n_trees))
+}
+
 # For some training `rows`, an attribute: the mean output of the trees that left each out.
 out_of_bag_means <- function(view, x, out) {
   scored <- which(rowSums(out) > 0)

@@ -2,26 +2,33 @@
 # the probability of either class. A "reading" says how to get from there to the outcome: `inverse`
 # is a call in `.value`, and `event` the label whose probability a binomial model gives.
 
-own_predict_advice <- paste(
-  "give r_learner() a predict function that answers on the outcome's scale, such as",
-  "function(model, x) exp(predict(model, x))."
-)
-
 family_of <- function(model) {
   family <- part_of(model, "family")
   if (is.null(family) && inherits(model, c("merMod", "glmmTMB"))) family <- stats::family(model)
   if (inherits(family, "family")) family
 }
 
+has_link <- function(model) {
+  !is.null(family_of(model)) || inherits(model, c("gbm", "glmnet", "cv.glmnet"))
+}
+
 response_predictions <- function(model, x) {
-  has_link <- !is.null(family_of(model)) || inherits(model, c("gbm", "glmnet", "cv.glmnet"))
-  if (has_link) stats::predict(model, x, type = "response") else stats::predict(model, x)
+  if (inherits(model, "ranger")) {
+    ranger_predictions(model, x)
+  } else if (is_forest_classifier(model)) {
+    unclass(stats::predict(model, x, type = "prob"))
+  } else if (has_link(model)) {
+    stats::predict(model, x, type = "response")
+  } else {
+    stats::predict(model, x)
+  }
 }
 
 is_binomial <- function(model) isTRUE(family_of(model)$family %in% c("binomial", "quasibinomial"))
 
-# The call that undoes `call`, a function of one variable, at `value`; or NULL.
-inverse_of <- function(call, value = quote(.value), env = baseenv()) {
+# The call that undoes `call`, a function of one variable, at `value`; or NULL. Undoing 1 / y
+# blows up near 0, so it is only suggested, with `monotone = FALSE`.
+inverse_of <- function(call, value = quote(.value), env = baseenv(), monotone = TRUE) {
   if (!is.call(call)) {
     return(if (is.name(call)) value)
   }
@@ -53,9 +60,10 @@ inverse_of <- function(call, value = quote(.value), env = baseenv()) {
     "* y k" = ,
     "* k y" = bquote(.(value) / .(k)),
     "/ y k" = bquote(.(value) * .(k)),
+    "/ k y" = if (!monotone) bquote(.(k) / .(value)),
     "^ y k" = if (k > 0 && k < 1) bquote(pmax(.(value), 0)^.(1 / k))
   )
-  if (!is.null(undone)) inverse_of(parts[[varying]], undone, env)
+  if (!is.null(undone)) inverse_of(parts[[varying]], undone, env, monotone)
 }
 
 # Only literal numbers: a variable may have changed since the model was fitted.
@@ -92,24 +100,49 @@ refitted_reading <- function(model, y, own_predict) {
     return(NULL)
   }
   response <- response_of(model)
-  if (is.null(kept) && !is.call(response)) {
+  moments <- if (is.null(kept)) training_moments(model)
+  if (is.null(kept) && is.null(moments) && !is.call(response)) {
     return(NULL)
   }
   inverse <- if (is.numeric(kept)) {
     inverse_from_values(kept, y, response)
+  } else if (!is.null(moments)) {
+    inverse_from_moments(model, moments, y, response)
   } else if (is.null(kept)) {
     inverse_of(response)
   } else if (is_binomial(model) && all(y %in% 0:1) && same_values(y, as.double(is_event(kept)))) {
     quote(.value)
   }
   if (is.null(inverse)) {
+    # With y transformed before the formula too, undoing the formula would not be enough.
+    suggested <- inverse_of(response, monotone = FALSE)
+    if (is.null(suggested) || !is.numeric(kept) || !same_values(undo(suggested, kept), y)) {
+      suggested <- NULL
+    }
     abort(
       "The learner models ", if (is.call(response)) deparse1(response) else "other values than y",
       ", and cpstat cannot turn its predictions back into the outcome. Transform the outcome in ",
-      "cpstat's formula instead, or ", own_predict_advice
+      "cpstat's formula instead, or ", predict_advice(model, suggested), "."
     )
   }
   list(inverse = inverse)
+}
+
+# ranger's variance of its outcomes is exact, so it tells their scale if it was given every row.
+inverse_from_moments <- function(forest, moments, y, response) {
+  if (moments$n != length(y)) {
+    if (!is.call(response)) require_likely_scale(forest, y)
+    inverse <- inverse_of(or_else(response, quote(y)))
+  } else {
+    fits <- function(scale) {
+      given <- stats::setNames(list(y), all.vars(scale)[1])
+      gaps_from(moments, attempt(eval(scale, given, baseenv())))[2] < 1e-6
+    }
+    inverse <- inverse_of(Find(fits, c(response, usual_scales)))
+  }
+  # A shift leaves the variance as it is.
+  if (!is.null(inverse)) require_same_scale(undo(inverse, forest$predictions), y)
+  inverse
 }
 
 # The function may have transformed y before the formula saw it, and dropped or drawn rows too.
@@ -117,8 +150,7 @@ inverse_from_values <- function(kept, y, response) {
   if (same_values(kept, y)) {
     return(quote(.value))
   }
-  usual <- expression(y, log(y), log1p(y), sqrt(y), log10(y), log2(y))
-  inverses <- Filter(Negate(is.null), lapply(c(response, usual), inverse_of))
+  inverses <- Filter(Negate(is.null), lapply(c(response, usual_scales), inverse_of))
   given <- unique(signif(y, 9))
   shares <- vapply(inverses, function(inverse) {
     undone <- unique(signif(zapsmall(undo(inverse, kept), 13), 9))
@@ -145,12 +177,12 @@ fitted_reading <- function(model, design, own_predict, labels = NULL) {
     values <- as.double(is_event(values, outcomes_of(model)))
   }
   if (is.null(response) || same_values(values, design$y)) {
-    if (!is.null(labels) && is_binomial(model) && is.null(event)) refuse_other_outcome(response)
+    if (!is.null(labels) && is_binomial(model) && is.null(event)) refuse_other_outcome(model, design)
     return(list(event = event))
   }
   inverse <- if (is.null(labels)) inverse_of(response)
   if (is.null(inverse) || !same_values(source_values(response, design), design$y)) {
-    refuse_other_outcome(response)
+    refuse_other_outcome(model, design)
   }
   list(inverse = inverse)
 }
@@ -173,13 +205,6 @@ model_outcomes <- function(model, design) {
   table <- as.list(design$given)
   if (length(name <- all.vars(response)) == 1) table[[name]] <- source_values(response, design)
   plain_column(attempt(eval(response, table, or_else(environment(terms_of(model)), globalenv()))))
-}
-
-refuse_other_outcome <- function(response) {
-  abort(
-    "This model predicts ", deparse1(response), ", which is not the outcome given here. Calibrate ",
-    "it on its own outcome, as in ", deparse1(response), " ~ ., or ", own_predict_advice
-  )
 }
 
 # As glm() reads a binomial outcome: all but the first level of the one that it was fitted on.
@@ -235,7 +260,7 @@ require_same_scale <- function(predictions, y) {
     abort(
       "The model predicts from ", span(ours), ", but the outcome runs from ", span(theirs),
       ", so it seems to model another outcome or scale. Put its own outcome on the left of the ",
-      "formula, or ", own_predict_advice
+      "formula, or ", predict_advice(NULL), "."
     )
   }
 }

@@ -16,16 +16,14 @@ random_forest_call <- function(forest, design, own_rows) {
   if (is.null(forest$forest) || forest$type == "unsupervised") {
     abort("This forest cannot predict. Fit it with an outcome and keep.forest = TRUE.")
   }
-  as_any_model <- " To calibrate it on other rows, use inductive_cp(r_learner(forest))."
   if (!is.null(forest$coefs)) {
     abort(
       "This forest has corr.bias = TRUE, so it predicts something other than the mean of its ",
-      "trees, and out-of-bag intervals would miss. Fit it without.", as_any_model
+      "trees, and out-of-bag intervals would miss. Fit it without, or calibrate it on other rows ",
+      "with calibrate(inductive_cp(r_learner(forest)), ...)."
     )
   }
-  if (is.null(forest$inbag)) {
-    abort("This forest did not keep its bags. Fit it with keep.inbag = TRUE.", as_any_model)
-  }
+  inbag <- known_bags(forest$inbag, forest$ntree, own_rows)
   view <- random_forest_view(forest, design$x)
   cutoff <- if (length(unique(forest$forest$cutoff)) > 1) unname(forest$forest$cutoff)
   if (own_rows) {
@@ -47,7 +45,7 @@ random_forest_call <- function(forest, design, own_rows) {
   packed <- pack_model(forest, template = template_of(design$x), anchors = view$anchors)
   python_call(
     learner_class("AdoptedForest", !is.null(classes), ".fitted"),
-    list(packed, output, outcome_values(classes), unname(forest$inbag), per_row(cutoff))
+    list(packed, output, outcome_values(classes), inbag, per_row(cutoff))
   )
 }
 

@@ -11,12 +11,11 @@ ranger_view <- function(forest, y) {
 }
 
 ranger_call <- function(forest, design, own_rows) {
-  if (is.null(forest$forest) || is.null(forest$inbag.counts)) {
-    abort("This forest did not keep its trees and bags. Fit it with keep.inbag = TRUE.")
-  }
+  if (is.null(forest$forest)) abort("This forest cannot predict. Fit it with write.forest = TRUE.")
   if (forest$treetype == "Survival") abort("A survival forest has no single outcome to cover.")
   view <- ranger_view(forest, design$y)
-  inbag <- do.call(cbind, forest$inbag.counts)
+  inbag <- if (length(forest$inbag.counts)) do.call(cbind, forest$inbag.counts)
+  inbag <- known_bags(inbag, forest$num.trees, own_rows)
   if (own_rows) require_ranger_rows(forest, design, inbag == 0, view)
   output <- function(bytes, x, classes) {
     packed <- unserialize(bytes)
@@ -39,6 +38,16 @@ ranger_classes <- function(forest, y = NULL) {
   } else {
     values
   }
+}
+
+# Numbers; or for a classifier, probabilities or shares of votes with a named column per class.
+ranger_predictions <- function(forest, x) {
+  if (!is_forest_classifier(forest)) {
+    return(stats::predict(forest, x, seed = 1, verbose = FALSE)$predictions)
+  }
+  classes <- ranger_classes(forest)
+  shares <- colMeans(aperm(ranger_trees(forest, x, classes), c(2, 1, 3)))
+  `colnames<-`(shares, classes)
 }
 
 # Rows by trees; for a classifier, by `classes` too.
@@ -121,15 +130,14 @@ is_patterned <- function(y) !training_test("is_irregular", per_row(match(y, uniq
 
 # An argument as it was written in the call, or NULL.
 ranger_argument <- function(forest, name) {
-  call <- forest$call
-  if (is.call(call)) {
-    call <- call[!vapply(as.list(call), identical, NA, quote(...))]
-    attempt(match.call(ranger::ranger, call))[[name]]
-  }
+  if (is.call(forest$call)) attempt(match.call(ranger::ranger, without_dots(forest$call)))[[name]]
 }
+
+without_dots <- function(call) call[!vapply(as.list(call), identical, NA, quote(...))]
 
 ranger_formula <- function(forest) {
   formula <- ranger_argument(forest, "formula")
+  if (is_string(formula)) formula <- attempt(str2lang(formula))
   if (is.call(formula) && identical(formula[[1]], quote(`~`)) && length(formula) == 3) formula
 }
 

@@ -1,9 +1,11 @@
-# Version 0.1.0 made some models whose numbers were wrong. Before a model from then is first used,
-# it must pass what a new one passes.
+# Earlier versions made some models whose numbers were wrong. Before a model from then is first
+# used, it must pass what a new one passes.
 
 require_sound <- function(object) {
   handle <- attr(object, "handle")
-  if (isTRUE(handle$checked)) {
+  # 0.2.0 checked a model that came fitted only against its own copy of the table.
+  came_fitted <- identical(attr(object, "verb"), "calibrate")
+  if (isTRUE(handle$checked) && (!came_fitted || isTRUE(handle$checked_as_given))) {
     return(invisible())
   }
   live(handle)
@@ -14,7 +16,7 @@ require_sound <- function(object) {
       kind = "restore"
     )
   })
-  handle$checked <- TRUE
+  handle$checked <- handle$checked_as_given <- TRUE
 }
 
 check_stored <- function(object) {

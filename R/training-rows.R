@@ -3,7 +3,7 @@
 
 require_unseen_rows <- function(learner, design) {
   model <- model_of(learner)
-  if (kept_these_rows(model, design) || forest_recalls(model, design)) {
+  if (shows_training_rows(model, design)) {
     abort(
       "The model was trained on some or all of these rows, so its errors on them are too small, ",
       "and new rows would not be covered. Calibrate on rows that it has not seen, or give a ",
@@ -13,7 +13,31 @@ require_unseen_rows <- function(learner, design) {
   }
 }
 
+shows_training_rows <- function(model, design) {
+  kept_these_rows(model, design) || forest_recalls(model, design)
+}
+
+# Python knows only the calibration rows of a model that came fitted. `rows` are its features.
+evaluates_training_rows <- function(object, newdata, rows, y) {
+  if (!identical(attr(object, "verb"), "calibrate") || uses_own_rows(object)) {
+    return(FALSE)
+  }
+  design <- list(
+    x = rows, y = y, response = attr(object, "design")$response,
+    given = if (has_names(newdata)) as_table(newdata, "newdata") else rows,
+    row_names = own_row_names(newdata)
+  )
+  # A leak that matters shows in this many rows, which bounds the cost.
+  if (nrow(rows) > 5000) design <- design_rows(design, spaced(nrow(rows), 5000))
+  isTRUE(attempt(shows_training_rows(model_of(unfitted(object)$settings$estimator), design)))
+}
+
 is_forest <- function(model) inherits(model, c("randomForest", "ranger"))
+
+is_forest_classifier <- function(model) {
+  kind <- if (is_forest(model)) or_else(part_of(model, "treetype"), part_of(model, "type"))
+  isTRUE(kind %in% c("classification", "Classification", "Probability estimation"))
+}
 
 has_copies <- function(training, rows) training_test("has_copies", training, rows)
 

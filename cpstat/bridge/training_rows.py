@@ -1,10 +1,13 @@
-"""Whether calibration rows are a model's training rows, from what R found that the model kept."""
+"""Whether rows are a model's training rows, from what R found that the model kept."""
+
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
 from cpstat.arrays.inputs import Array
+from cpstat.evidence import Evidence, Remark
 from cpstat.evidence.overlap import SeenRows
 from cpstat.evidence.rows import row_hashes
 
@@ -12,6 +15,18 @@ _LEVEL = 1e-6
 _RARE = 4
 _MOST_PAIRS = 5_000
 _LONGEST_CYCLE = 12
+
+
+def with_leak(evidence: Evidence) -> Evidence:
+    """The evidence, once R has found that its rows trained the model."""
+    if any(remark.cause == "leak" for remark in evidence.remarks):
+        return evidence
+    text = (
+        "The model was trained on some or all of the test rows, so its errors on them are smaller "
+        "than on new rows."
+    )
+    leak = Remark(text, "leak", "Evaluate on rows that the model has not seen.", spoils=True)
+    return replace(evidence, remarks=(*evidence.remarks, leak))
 
 
 def has_copies(training: pd.DataFrame, rows: pd.DataFrame) -> bool:

@@ -182,12 +182,55 @@ test_that("mistakes with a fitted model are named", {
   line <- r_learner(lm(y ~ a + b, train))
   expect_error(calibrated(line, y ~ a, test), "'b' not found", class = "cpstat_error")
   expect_error(calibrate(inductive_cp(line), test[1:2], test$y[-1]), "each of the 120 rows")
-  expect_error(calibrated(r_learner(ranged(y ~ a, train)), y ~ a, test), "Pick the numbers out")
+  whole <- r_learner(ranged(y ~ a, train), function(model, x) predict(model, x))
+  expect_error(calibrated(whole, y ~ a, test), '"predictions".*Pick the numbers out')
   for (model in list(line, grow(y ~ a + b, train), ranged(y ~ a + b, train))) {
     expect_error(calibrated(model, y ~ a + b, transform(test, y = c(NA, y[-1]))), "1 of 120")
   }
   gappy <- transform(test, a = c(NA, a[-1]))
   expect_error(calibrated(grow(y ~ a, train), y ~ a, gappy), '"a" is missing in 1 rows')
+})
+
+test_that("a forest needs no bags to be calibrated on other rows", {
+  withr::local_seed(1)
+  numbers <- list(
+    randomForest::randomForest(y ~ a + b, train, ntree = 41),
+    ranger::ranger(y ~ a + b, train, num.trees = 41)
+  )
+  for (forest in numbers) {
+    own <- predict(forest, test)
+    own <- if (is.list(own)) own$predictions else unname(own)
+    for (learner in list(forest, r_learner(forest))) {
+      expect_equal(calibrated(learner, y ~ a + b, test)$calibration_scores, sort(abs(test$y - own)))
+    }
+    expect_error(forest_oob(y ~ a + b, train, forest), "keep.inbag = TRUE")
+  }
+  trees <- predict(forest, test, predict.all = TRUE)$predictions
+  with_bags <- forest
+  with_bags$inbag.counts <- rep(list(rep(1, 200)), ncol(trees))
+  spread <- function(forest) {
+    model <- calibrated(forest, y ~ a + b, test, nonconformity = "tree_spread", random_state = 1)
+    model$calibration_scores
+  }
+  expect_identical(spread(forest), spread(with_bags))
+
+  f <- label ~ a + b
+  voted <- ranger::ranger(f, train, num.trees = 41)
+  votes <- predict(voted, test, predict.all = TRUE)$predictions
+  chances <- ranger::ranger(f, train, num.trees = 41, probability = TRUE)
+  grown <- randomForest::randomForest(f, train, ntree = 41)
+  truth <- cbind(1:120, as.integer(test$label))
+  for (case in list(
+    list(voted, rowMeans(votes == truth[, 2])),
+    list(chances, predict(chances, test)$predictions[truth]),
+    list(grown, predict(grown, test, type = "prob")[truth])
+  )) {
+    for (learner in list(case[[1]], r_learner(case[[1]]))) {
+      expect_equal(calibrated(learner, f, test)$calibration_scores, sort(1 - case[[2]]))
+    }
+    refitted <- fit(r_learner(function(x, y) case[[1]]), f, simulate_rows(100, 9))
+    expect_equal(predict_proba(refitted, test)[truth], case[[2]])
+  }
 })
 
 test_that("adopting a forest leaves R's random stream alone", {

@@ -59,8 +59,8 @@ test_that("a fitted model predicts on the outcome's scale", {
   }
   line <- lm(log(y) ~ a, earlier)
   expect_equal(predicted(calibrated(r_learner(line), log(y) ~ a, later)), response(line))
-  own <- r_learner(line, function(model, x) predict(model, x))
-  expect_equal(predicted(calibrated(own, y ~ a, later)), response(line))
+  own <- r_learner(line, function(model, x) 1.1 * exp(predict(model, x)))
+  expect_equal(predicted(calibrated(own, y ~ a, later)), 1.1 * exp(response(line)))
 })
 
 test_that("a refitted model predicts on the outcome's scale", {

@@ -114,3 +114,24 @@ test_that("a fit function that reads the outcomes from outside is refused", {
   elsewhere <- inductive_cp(y ~ a + b, train, r_learner(function(x, y) lm(y ~ a + b, test)))
   expect_equal(predict(elsewhere, train), unname(predict(lm(y ~ a + b, test), train)))
 })
+
+test_that("evidence from a fitted model's training rows is a leak", {
+  withr::local_seed(1)
+  f <- y ~ a + b
+  models <- list(
+    r_learner(lm(f, seen)), fit(forest(), f, seen), ranger::ranger(f, seen, num.trees = 60),
+    randomForest::randomForest(f, seen, ntree = 60)
+  )
+  leaks <- function(evidence) sum(vapply(evidence$remarks, function(r) r$spoils, NA))
+  for (model in lapply(models, calibrated, f, unseen)) {
+    expect_equal(leaks(evaluate(model, shuffled[1:160, ])), 1)
+    expect_equal(leaks(evaluate(model, seen[c("a", "b")], seen$y)), 1)
+    expect_equal(leaks(evaluate(model, simulate_rows(400, 7))), 0)
+    report <- audit(evaluate(model, seen), by = "site")
+    expect_identical(c(report$verdict, unlist(report$causes)), c("inconclusive", "leak"))
+  }
+  labels <- calibrated(ranger::ranger(label ~ a, seen, num.trees = 60), label ~ a, unseen)
+  expect_equal(leaks(evaluate(labels, seen)), 1)
+  many <- simulate_rows(12000, 8)
+  expect_equal(leaks(evaluate(calibrated(r_learner(lm(f, many)), f, unseen), many)), 1)
+})
