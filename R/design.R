@@ -115,7 +115,11 @@ features_of <- function(design) {
   apply_terms(learn_terms(design$terms, design$x), design$x)
 }
 
-template_of <- function(table) table[0, , drop = FALSE]
+template_of <- function(table) {
+  # In a new session nothing may have loaded haven yet, whose methods keep the labels.
+  if (any(vapply(table, is_labelled, NA))) requireNamespace("haven", quietly = TRUE)
+  table[0, , drop = FALSE]
+}
 
 require_fitted <- function(object) {
   if (is.null(attr(object, "design"))) {

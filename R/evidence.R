@@ -4,6 +4,9 @@
 #' the same for a [predictive distribution][predict_cdf], whose values at the true outcomes should
 #' be uniform.
 #'
+#' If a model that came fitted shows that it was trained on these rows, the evidence says so, and
+#' its audit is inconclusive.
+#'
 #' @param x,object A fitted [predictor][predictors].
 #' @param y The true outcomes. By default they are taken from `newdata` by the model's formula.
 #' @inheritParams predict_interval

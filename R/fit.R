@@ -87,7 +87,7 @@ new_fit <- function(found, call, design, class, ...) {
 #'
 #' `calibrate()` uses an estimator that is already fitted. [inductive_cp()] then needs rows that the
 #' estimator has never seen. [forest_oob()] and [jackknife_plus_ab()] need the forest's own training
-#' rows, in their order.
+#' rows, in their order, and a forest fitted with `keep.inbag = TRUE`.
 #'
 #' A fitted model is refused if cpstat's predictions differ from its own, or if it models another
 #' outcome. `inductive_cp()` refuses rows that the model shows it was trained on, though not every

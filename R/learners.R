@@ -17,7 +17,8 @@
 #'
 #' With no `predict`, the model's own method is used, on the outcome's scale: a glm's link is
 #' undone, and so are `log()`, `sqrt()` and the like on the left of its formula. A scale that cannot
-#' be recovered is an error. What your own `predict` returns is not rescaled.
+#' be recovered is an error. A randomForest or ranger classifier gives its probabilities. What your
+#' own `predict` returns is not rescaled, and is refused if it plainly stays on the model's scale.
 #'
 #' @param .name A module and class, such as `"ensemble.RandomForestRegressor"`, or just the class.
 #'   Another Python library's estimator needs its full name.

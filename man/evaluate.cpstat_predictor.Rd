@@ -63,6 +63,10 @@ The result is the evidence that \code{\link[=audit]{audit()}} and the \link{chec
 the same for a \link[=predict_cdf]{predictive distribution}, whose values at the true outcomes should
 be uniform.
 }
+\details{
+If a model that came fitted shows that it was trained on these rows, the evidence says so, and
+its audit is inconclusive.
+}
 \examples{
 rows <- sample(nrow(quakes), 600)
 model <- inductive_cp(stations ~ ., quakes[rows, ], sklearn("linear_model.Ridge"))

@@ -52,7 +52,7 @@ Constructors fit at once, so these are needed only for a predictor that was made
 \details{
 \code{calibrate()} uses an estimator that is already fitted. \code{\link[=inductive_cp]{inductive_cp()}} then needs rows that the
 estimator has never seen. \code{\link[=forest_oob]{forest_oob()}} and \code{\link[=jackknife_plus_ab]{jackknife_plus_ab()}} need the forest's own training
-rows, in their order.
+rows, in their order, and a forest fitted with \code{keep.inbag = TRUE}.
 
 A fitted model is refused if cpstat's predictions differ from its own, or if it models another
 outcome. \code{inductive_cp()} refuses rows that the model shows it was trained on, though not every

@@ -72,7 +72,8 @@ the outcome's name is passed with \verb{_feature} added to it.
 
 With no \code{predict}, the model's own method is used, on the outcome's scale: a glm's link is
 undone, and so are \code{log()}, \code{sqrt()} and the like on the left of its formula. A scale that cannot
-be recovered is an error. What your own \code{predict} returns is not rescaled.
+be recovered is an error. A randomForest or ranger classifier gives its probabilities. What your
+own \code{predict} returns is not rescaled, and is refused if it plainly stays on the model's scale.
 }
 \examples{
 sklearn("ensemble.RandomForestRegressor", n_estimators = 50)

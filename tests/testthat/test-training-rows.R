@@ -130,7 +130,7 @@ test_that("evidence from a fitted model's training rows is a leak", {
     report <- audit(evaluate(model, seen), by = "site")
     expect_identical(c(report$verdict, unlist(report$causes)), c("inconclusive", "leak"))
   }
-  labels <- calibrated(ranger::ranger(label ~ a, seen, num.trees = 60), label ~ a, unseen)
+  labels <- calibrated(ranger::ranger(label ~ a + b, seen, num.trees = 60), label ~ a + b, unseen)
   expect_equal(leaks(evaluate(labels, seen)), 1)
   many <- simulate_rows(12000, 8)
   expect_equal(leaks(evaluate(calibrated(r_learner(lm(f, many)), f, unseen), many)), 1)
