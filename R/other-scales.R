@@ -140,9 +140,16 @@ refuse_other_outcome <- function(model, design, own_rows = FALSE) {
     require_row_wise(list(response), design$given, env)
     NCOL(eval(response, design$given, env)) == 1
   }))
+  inverse <- way_back(response, design)
+  # If the data lack the model's variable, y may be on the model's scale already.
+  if (!all(all.vars(response) %in% names(design$given))) {
+    moments <- training_moments(model)
+    gap <- function(values) if (is.null(moments)) Inf else sum(gaps_from(moments, values))
+    if (gap(design$y) < min(0.5, gap(model_outcomes(model, design)))) inverse <- quote(.value)
+  }
   remedies <- c(
     if (can_be_outcome) paste0("use the formula `", deparse1(call("~", response, quote(.))), "`"),
-    if (!own_rows && is.numeric(design$y)) predict_advice(model, way_back(response, design))
+    if (!own_rows && is.numeric(design$y)) predict_advice(model, inverse)
   )
   abort(
     "This model predicts ", deparse1(response), ", which is not the outcome given here. To mend ",

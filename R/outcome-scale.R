@@ -177,7 +177,9 @@ fitted_reading <- function(model, design, own_predict, labels = NULL) {
     values <- as.double(is_event(values, outcomes_of(model)))
   }
   if (is.null(response) || same_values(values, design$y)) {
-    if (!is.null(labels) && is_binomial(model) && is.null(event)) refuse_other_outcome(model, design)
+    if (!is.null(labels) && is_binomial(model) && is.null(event)) {
+      refuse_other_outcome(model, design)
+    }
     return(list(event = event))
   }
   inverse <- if (is.null(labels)) inverse_of(response)

@@ -83,6 +83,11 @@ test_that("the code in every refusal runs, and predicts the outcome", {
     }
   }
   expect_length(advised(calibrated(r_learner(lm(rank(y) ~ a, old)), y ~ a, new)), 0)
+
+  forest <- cases[[4]][[1]]
+  on_logs <- function(model) calibrate(inductive_cp(model), x = new[1:2], y = log(new$y))
+  as_it_is <- advised(on_logs(forest))[[1]]
+  expect_equal(predict(on_logs(r_learner(forest, as_it_is)), new), unname(predict(forest, new)))
 })
 
 test_that("a predict function that leaves the model's scale is refused", {
