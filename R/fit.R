@@ -69,7 +69,7 @@ fit_predictor <- function(predictor, input, verb) {
 
 new_fit <- function(found, call, design, class, ...) {
   design$seen <- seen_levels(design, call$settings$estimator)
-  list2env(list(checked = TRUE, checked_as_given = TRUE), attr(found, "handle"))
+  assign("checked", TRUE, attr(found, "handle"))
   fields <- c(unclass(found), list(x = design$x, y = design$y))
   model <- structure(
     fields,

@@ -1,11 +1,9 @@
-# Earlier versions made some models whose numbers were wrong. Before a model from then is first
+# Version 0.1.0 made some models whose numbers were wrong. Before a model from then is first
 # used, it must pass what a new one passes.
 
 require_sound <- function(object) {
   handle <- attr(object, "handle")
-  # 0.2.0 checked a model that came fitted only against its own copy of the table.
-  came_fitted <- identical(attr(object, "verb"), "calibrate")
-  if (isTRUE(handle$checked) && (!came_fitted || isTRUE(handle$checked_as_given))) {
+  if (isTRUE(handle$checked)) {
     return(invisible())
   }
   live(handle)
@@ -16,7 +14,7 @@ require_sound <- function(object) {
       kind = "restore"
     )
   })
-  handle$checked <- handle$checked_as_given <- TRUE
+  handle$checked <- TRUE
 }
 
 check_stored <- function(object) {

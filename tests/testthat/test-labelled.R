@@ -96,9 +96,9 @@ test_that("whatever else is lost on the way is caught, even in one row", {
 test_that("a stored model that lost its labels stops, and update() mends it", {
   line <- lm(by_label[[1]], first)
   model <- calibrated(r_learner(line), y ~ a + role, haven::zap_labels(second))
-  # As 0.2.0 left it: predictions made without the labels that the user's table has.
+  # As 0.1.0 left it: predictions made without the labels that the user's table has.
   attr(model, "input")$data <- second
-  rm("checked_as_given", envir = attr(model, "handle"))
+  rm("checked", envir = attr(model, "handle"))
   expect_error(predict(model, second), "update\\(model\\)", class = "cpstat_restore_error")
   expect_equal(predict(update(model), third), unname(predict(line, third)))
 })
