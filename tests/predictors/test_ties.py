@@ -7,7 +7,6 @@ import pytest
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LinearRegression, Ridge
-from sklearn.neighbors import KNeighborsRegressor
 
 import cpstat
 from cpstat.arrays.ties import Anchors
@@ -136,13 +135,22 @@ def test_only_rounding_is_mended():
     assert Anchors.of(outputs[1:], probabilities=False) is None
 
 
+class RecallsRepeats(RegressorMixin, BaseEstimator):
+    """It predicts a training row's outcome if another row has it too, and otherwise 0."""
+
+    def fit(self, X, y):
+        self.known_ = {x: v for x, v in zip(X[:, 0], y, strict=True) if (y == v).sum() > 1}
+        return self
+
+    def predict(self, X):
+        return np.array([self.known_.get(x, 0.0) for x in X[:, 0]])
+
+
 def test_the_grid_tries_repeated_outcomes_that_lie_between_its_points():
-    X = np.arange(30.0)[:, None]
-    y = np.where(np.arange(30) % 10 < 5, 0.0, 7.3)
-    model = cpstat.TransductiveCP(KNeighborsRegressor(2), grid_size=4, scoring="leave-one-out")
-    found = model.fit(X, y).predict_interval([[4.4], [4.6]], 0.3)
-    for outcome in (0.0, 7.3):
-        accepted = model.p_values([[4.4], [4.6]], [outcome] * 2) > 0.3
-        assert ((found.lower <= outcome) & (outcome <= found.upper))[accepted].all()
+    y = np.r_[np.linspace(-1, 1, 26), 4.1, 4.1, 4.1, 9]
+    model = cpstat.TransductiveCP(RecallsRepeats(), grid_size=4).fit(np.arange(30.0)[:, None], y)
+    assert (model.p_values([[-1.0]] * 3, [4, 4.1, 4.2]) > 0.3).tolist() == [False, True, False]
+    found = model.predict_interval([[-1.0]], 0.3)
+    assert found.upper[0] == 4.1
     assert found.guarantee.kind == "approximate"
     assert "proved" not in found.guarantee.statement
