@@ -108,8 +108,12 @@ def flattery(estimator: Any, data: Data, seed: int) -> str | None:
     if len(others) < _FEWEST_ROWS:
         # A few distinct rows make up the whole table, so new rows will be copies too.
         return None
-    with_copies, has_twin = scores(train), np.isin(seen.hashes[rows], seen.hashes[train])
-    without = np.where(has_twin, scores(others), with_copies)
+    try:
+        with_copies, has_twin = scores(train), np.isin(seen.hashes[rows], seen.hashes[train])
+        without = np.where(has_twin, scores(others), with_copies)
+    except ValueError:
+        # Fewer rows may lack a level or a class that the model needs, which must not stop its fit.
+        return f"{share_of(copied)}, and the model could not be fitted without them to compare."
     usual, misses = (_miss_rates(with_copies, s, 0.2).mean() for s in (with_copies, without))
     if misses <= _EXCESS * usual:
         return None

@@ -155,6 +155,13 @@ def test_auditing_a_calibrated_model_on_its_training_rows_is_a_leak(learner):
     assert model.evaluate(X_new[300:], y_new[300:]).remarks == ()
 
 
+def test_a_model_that_cannot_be_refitted_without_the_copies_is_still_fitted():
+    model = cpstat.InductiveCP(KNeighborsRegressor(100), random_state=0)
+    with pytest.warns(CopiesWarning, match="could not be fitted without them"):
+        model.fit(*entered_twice(1, np.random.default_rng(0), 80))
+    assert model.n_calibration_ == 40
+
+
 def test_copies_that_are_merely_easy_do_not_warn():
     rng = np.random.default_rng(0)
     rows, outcome = line(600, rng)

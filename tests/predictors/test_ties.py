@@ -147,7 +147,7 @@ class RecallsRepeats(RegressorMixin, BaseEstimator):
 
 
 def test_the_grid_tries_repeated_outcomes_that_lie_between_its_points():
-    y = np.r_[np.linspace(-1, 1, 26), 4.1, 4.1, 4.1, 9]
+    y = np.r_[np.linspace(-1, 1, 26), 4.1, 4.1, 4.1, -9]
     model = cpstat.TransductiveCP(RecallsRepeats(), grid_size=4).fit(np.arange(30.0)[:, None], y)
     assert (model.p_values([[-1.0]] * 3, [4, 4.1, 4.2]) > 0.3).tolist() == [False, True, False]
     found = model.predict_interval([[-1.0]], 0.3)
