@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from cpstat.cli.tables.columns import Kind, convert, infer_kind
+from cpstat.cli.tables.dates import first_misordered_date
 from cpstat.cli.tables.spellings import Written, check_numbered_categories, respelled
 from cpstat.cli.tables.table import Table
 
@@ -63,6 +64,13 @@ def _times(table: Table, name: str) -> pd.Series:
         raise ValueError(
             f"{table.place(times.isna().idxmax(), name)}: the time is missing. Give every row "
             "one, or leave --time out."
+        )
+    as_numbers = kind in ("number", "code") and not table.declares_number(name)
+    if as_numbers and (line := first_misordered_date(times)) is not None:
+        raise ValueError(
+            f"{table.place(line, name)}: {table.cells[name][line]} looks like a date with the year "
+            "last, and as numbers such dates are out of order. Write them as 2024-03-01 or "
+            f"2024-03, or take them as numbers with --number {name!r}."
         )
     if kind != "text":
         return times

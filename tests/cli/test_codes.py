@@ -210,6 +210,35 @@ def test_by_keeps_codes_and_time_orders_padded_months(evidence_of):
     assert given["time"].tolist() == test.month.astype(int).tolist()
 
 
+def timed(times):
+    save(pd.DataFrame({"t": times, "y": np.arange(len(times)) / 7, "lo": 0, "hi": 5}), "t.csv")
+    return "t.csv --target y --lower lo --upper hi --alpha 0.1 --time t"
+
+
+@pytest.mark.parametrize("padded", [True, False])
+@pytest.mark.parametrize("form", ["%d%m%Y", "%m%d%Y", "%m%Y", "%m.%Y"])
+def test_time_refuses_dates_that_are_out_of_order_as_numbers(cli, evidence_of, form, padded):
+    written = pd.date_range("2019-11-20", periods=60, freq="9D").strftime(form)
+    command = timed(written if padded else written.str.lstrip("0"))
+    assert "looks like a date with the year last" in cli(f"audit {command}", status=2)
+    assert evidence_of(f"{command} --number t")[1]["time"].tolist() == list(map(float, written))
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        pd.date_range("2019-11-20", periods=60, freq="9D").strftime("%Y%m%d"),
+        pd.date_range("2019-11-01", periods=60, freq="MS").strftime("%Y%m"),
+        pd.date_range("2024-01-01", periods=60, freq="5D").strftime("%m%d%Y"),
+        pd.date_range("2024-01-01", periods=60, freq="17min").strftime("%H%M%S"),
+        np.arange(41_950, 42_010),
+        np.arange(10, 70) / 10,
+    ],
+)
+def test_time_takes_numbers_that_are_in_order(evidence_of, times):
+    assert evidence_of(timed(times))[1]["time"].tolist() == list(map(float, times))
+
+
 @pytest.mark.parametrize("option", ["--by", "--mondrian"])
 def test_numbers_that_would_merge_two_categories_are_asked_about(cli, option):
     Path("t.csv").write_text(lines(section=["1.1", "1.10", "1.2"] * 20, y=np.arange(60) / 7))

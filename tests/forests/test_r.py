@@ -248,6 +248,18 @@ def test_crosscheck_reads_a_file_with_gaps(table, tmp_path):
     assert "R takes no gaps" in stored["finding"]
 
 
+def test_crosscheck_stores_no_rare_value(table, tmp_path):
+    X, y = table
+    X = X.assign(g=[f"secret{i // 3}" for i in range(len(y))], street=["12 secret", *[""] * 119])
+    X.assign(y=y).to_csv(tmp_path / "d.csv", index=False)
+    options = ["--target", "y", "--trees", "40", "--seeds", "2", "--json", str(tmp_path / "r.json")]
+    result = CliRunner().invoke(main, ["crosscheck", str(tmp_path / "d.csv"), *options])
+    assert result.exit_code in (0, 1), result.output
+    stored = (tmp_path / "r.json").read_text()
+    assert "secret" not in stored
+    assert [value for value in y if f"{value:.6f}"[:-1] in stored] == []
+
+
 def test_dates_and_times_reach_an_adopted_forest_in_rs_units(r, table):
     X, _ = table
     r(

@@ -42,6 +42,26 @@ def parse_dates(cells: pd.Series, table: Table) -> pd.Series:
     return dates.dt.tz_localize(None)
 
 
+def first_misordered_date(numbers: pd.Series) -> Any:
+    """If all numbers are dates such as 01032024, 032024 or 03.2024, the line of the first that
+    their size puts out of order. Otherwise None."""
+    if numbers.between(1, 13).all():
+        numbers = (numbers * 10_000).round(6)
+    if not numbers.between(11_900, 31_122_099).all() or (numbers % 1 != 0).any():
+        return None
+    distinct = numbers.drop_duplicates().sort_values().astype("int64")
+    if not (distinct % 10_000).between(1900, 2099).all():
+        return None
+    readings = [
+        pd.to_datetime(distinct.astype(str).str.zfill(width), format=form, errors="coerce")
+        for width, form in [(6, "%m%Y"), (8, "%d%m%Y"), (8, "%m%d%Y")]
+    ]
+    for dates in readings:
+        if dates.notna().all() and not dates.is_monotonic_increasing:
+            return (dates < dates.cummax()).idxmax()
+    return None
+
+
 def _proven_order(cells: pd.Series, table: Table) -> str:
     doubtful = None
     for line, cell in cells.items():
