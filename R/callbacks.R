@@ -37,7 +37,7 @@ with_classed_errors <- function(code) {
 script <- function(name) {
   if (is.null(session[[name]])) {
     functions <- new.env(parent = baseenv())
-    sys.source(bundled("cpstat", "forests", name), functions, keep.source = FALSE)
+    sys.source(bundled("cpstat", "models", "forests", name), functions, keep.source = FALSE)
     session[[name]] <- functions
   }
   session[[name]]

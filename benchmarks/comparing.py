@@ -10,7 +10,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.neighbors import KNeighborsRegressor
 
 import cpstat
-from cpstat.arrays.repeats import mean_interval
+from cpstat.arrays.mean_interval import mean_interval
 from cpstat.studies.compare import compare
 
 

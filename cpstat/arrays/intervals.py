@@ -1,10 +1,14 @@
-"""From scores and p-values to the ends of an interval, exact to the last bit."""
+"""From scores and p-values to the ends of an interval: exact to the last bit, or on a grid."""
 
 from collections.abc import Callable
+from functools import partial
+from itertools import cycle
+from typing import Any
 
 import numpy as np
 
 from cpstat.arrays.inputs import Array
+from cpstat.arrays.ranks import exceeds
 
 LARGEST = np.finfo(float).max
 _MAGNITUDE = np.int64(2**63 - 1)
@@ -77,3 +81,88 @@ def hull(accepts: Accepts, centres: Array) -> tuple[Array, Array]:
     """
     lower = -_upper_end(lambda rows, y: accepts(rows, -y), -centres)
     return lower, _upper_end(accepts, centres)
+
+
+# Probes beyond the grid, in multiples of its half-width.
+FAR_PROBES = 4.0 ** np.arange(1, 9)
+REFINEMENTS = 12
+
+
+def probe_count(grid_size: int) -> int:
+    """The most probes that one search makes."""
+    return 2 * (grid_size // 2 + len(FAR_PROBES) + REFINEMENTS)
+
+
+def _reach(accepts: Callable[[float], bool], distances: Array) -> float:
+    """A distance just beyond the farthest accepted probe, searched from the outside in."""
+    outer = np.inf
+    for inner in distances[::-1].tolist():
+        if accepts(inner):
+            break
+        outer = inner
+    else:
+        inner = 0.0
+    if np.isinf(outer):
+        return outer
+    for _ in range(REFINEMENTS):
+        middle = (inner + outer) / 2
+        inner, outer = (middle, outer) if accepts(middle) else (inner, middle)
+    return outer
+
+
+def grid_hull(
+    accepts: Callable[[float], bool], centre: float, half_width: float, grid_size: int
+) -> tuple[float, float]:
+    """An interval that holds the centre and every accepted probe, and whose ends are rejected.
+
+    An end is infinite if the farthest probe on its side is accepted, so the grid's ends never cut
+    the set, and neither does the spacing at an end. An island between two probes can be missed.
+    """
+    steps = grid_size // 2
+    distances = half_width * np.concatenate([np.arange(1, steps + 1) / steps, FAR_PROBES])
+    below = _reach(lambda distance: accepts(centre - distance), distances)
+    return centre - below, centre + _reach(lambda distance: accepts(centre + distance), distances)
+
+
+# Takes the positions of some rows and their outcomes, or None for every label.
+PValues = Callable[[Array, Array | None], Array]
+
+
+def search_bounds(p_values: PValues, centres: Array, alpha: float) -> tuple[Array, Array]:
+    return hull(lambda rows, y: exceeds(p_values(rows, y)[:, 0], alpha), centres)
+
+
+def mean_set_size(p_values: PValues, m: int, alpha: float) -> float:
+    return float(exceeds(p_values(np.arange(m), None), alpha).sum(axis=1).mean())
+
+
+def mean_width(p_values: PValues, centres: Array, alpha: float, limits: Any) -> float:
+    lower, upper = np.clip(search_bounds(p_values, centres, alpha), *(limits or (-np.inf, np.inf)))
+    return float(np.subtract(upper, lower, out=np.zeros(len(lower)), where=lower < upper).mean())
+
+
+def most_conforming(p_values: PValues, centres: Array, start: Array) -> Array:
+    """A value with each row's greatest p-value; ``start`` if no other has a greater one."""
+    point, rows = start.copy(), np.arange(len(start))
+    best, ceiling = p_values(rows, point)[:, 0], np.ones(len(rows))
+    # By turns: ask for anything better, which ends the search; and bisect, which keeps it short.
+    for bisect in cycle([False, True]):
+        before = best[rows]
+        level = (before + ceiling[rows]) / 2 if bisect else before
+        lower, upper = hull(partial(_above, p_values, rows, level), centres[rows])
+        with np.errstate(invalid="ignore"):
+            candidates = lower / 2 + upper / 2, lower, upper
+        for candidate in candidates:
+            y = np.where(np.isfinite(candidate), candidate, point[rows])
+            better = (p := p_values(rows, y)[:, 0]) > best[rows]
+            point[rows[better]], best[rows[better]] = y[better], p[better]
+        gained = best[rows] > before
+        if bisect:
+            ceiling[rows[~gained]] = level[~gained]
+        elif not len(rows := rows[gained]):
+            break
+    return point
+
+
+def _above(p_values: PValues, rows: Array, level: Array, some: Array, y: Array) -> Array:
+    return p_values(rows[some], y)[:, 0] > level[some]

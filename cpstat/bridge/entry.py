@@ -9,14 +9,13 @@ from joblib import parallel_config
 from joblib.executor import MemmappingExecutor
 from joblib.externals.loky import reusable_executor
 
-from cpstat.bridge.columns import Wire
 from cpstat.bridge.flatten import Flattener
 from cpstat.bridge.host import OneAtATime, RError, RFunction, RWarning
 from cpstat.bridge.host import connect as connect
 from cpstat.bridge.stored import RestoreError, VersionWarning
-from cpstat.bridge.values import from_r, to_r
+from cpstat.bridge.values import Wire, from_r, to_r
 from cpstat.bridge.wording import message
-from cpstat.forests.r_columns import UnseenLevelWarning
+from cpstat.models.forests.r_columns import UnseenLevelWarning
 from cpstat.warning import CopiesWarning, CpstatWarning, MissingCodeWarning, warn
 
 _ERRORS = {

@@ -9,8 +9,8 @@ from sklearn.base import BaseEstimator, is_classifier
 from cpstat.bridge.stored import Live, store
 from cpstat.bridge.values import to_r
 from cpstat.bridge.wording import reworded, snake_case
-from cpstat.evidence import Categories, Evidence
-from cpstat.predictors.weights import EstimatedWeights
+from cpstat.calibration.weights import EstimatedWeights
+from cpstat.evidence.record import Categories, Evidence
 from cpstat.results import Audit, Intervals, Sets, Stability
 from cpstat.results.comparison import Comparison
 from cpstat.results.reproduction import Reproduction

@@ -10,7 +10,7 @@ import numpy as np
 from joblib.parallel import ThreadingBackend
 
 from cpstat.bridge.values import from_r, to_r
-from cpstat.forests import r_session
+from cpstat.models.forests import r_session
 
 _runners: dict[int, Callable[[Any], Any]] = {}
 

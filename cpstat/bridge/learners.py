@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_clas
 
 from cpstat.arrays.inputs import Array, RandomState, as_seed
 from cpstat.bridge.host import RFunction
-from cpstat.evidence.rows import distinct_labels
+from cpstat.data.rows import distinct_labels
 
 
 class _RLearner(BaseEstimator):

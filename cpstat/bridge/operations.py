@@ -8,7 +8,7 @@ from typing import Any
 from sklearn.utils import all_estimators
 
 from cpstat import api
-from cpstat.predictors.seeding import seeded_clone
+from cpstat.models.seeding import seeded_clone
 
 
 def from_library(name: str, /, *arguments: Any, **settings: Any) -> Any:

@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 
 from cpstat.arrays.inputs import Array
 from cpstat.bridge.host import RFunction
-from cpstat.evidence.rows import as_quantity, holds_dates
+from cpstat.data.rows import as_quantity, holds_dates
 
 
 class Formula(TransformerMixin, BaseEstimator):

@@ -9,8 +9,8 @@ from typing import Any
 
 from sklearn.exceptions import InconsistentVersionWarning
 
-from cpstat.evidence import Evidence
-from cpstat.results.frozen import Result
+from cpstat.evidence.record import Evidence
+from cpstat.frozen import Result
 
 _LIBRARIES = {"cpstat": "cpstat", "NumPy": "numpy", "pandas": "pandas", "scikit-learn": "sklearn"}
 

@@ -7,9 +7,10 @@ import pandas as pd
 from scipy import stats
 
 from cpstat.arrays.inputs import Array
-from cpstat.evidence import Evidence, Remark
-from cpstat.evidence.overlap import SeenRows
-from cpstat.evidence.rows import row_hashes
+from cpstat.data.rows import row_hashes
+from cpstat.data.seen import SeenRows
+from cpstat.evidence.record import Evidence
+from cpstat.results.check import Remark
 
 _LEVEL = 1e-6
 _RARE = 4

@@ -5,7 +5,8 @@ from dataclasses import fields, replace
 from typing import Any
 
 from cpstat import api
-from cpstat.results import Audit, Check, Guarantee
+from cpstat.guarantees import Guarantee
+from cpstat.results import Audit, Check
 
 
 def snake_case(name: str) -> str:

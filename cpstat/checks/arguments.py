@@ -4,7 +4,7 @@ from numbers import Real
 from typing import Any
 
 from cpstat.arrays.inputs import as_count
-from cpstat.evidence import Evidence
+from cpstat.evidence.record import Evidence
 
 
 def require_inputs(evidence: Any, significance: Any, min_cell_size: Any = 1) -> None:

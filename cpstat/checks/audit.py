@@ -10,22 +10,22 @@ from typing import Any
 
 from statsmodels.stats.multitest import multipletests
 
+from cpstat.checks.agreement import check_ranking, has_components
 from cpstat.checks.arguments import require_inputs
 from cpstat.checks.categories import CategoryTest
-from cpstat.checks.components import has_components
-from cpstat.checks.conditional import ConditionalTest
 from cpstat.checks.copies import Copies, has_copies
 from cpstat.checks.coverage import CoverageTest
 from cpstat.checks.exchangeability import ExchangeabilityTest
 from cpstat.checks.irwin_hall import irwin_hall
-from cpstat.checks.ranking import check_ranking
 from cpstat.checks.sizes import size_summary
 from cpstat.checks.stability import stability_check
+from cpstat.checks.subgroups import ConditionalTest
 from cpstat.checks.summary import summarise
 from cpstat.checks.uniformity import TESTS, UniformityTests
-from cpstat.evidence import Evidence, Remark
+from cpstat.evidence.record import Evidence
+from cpstat.report.disclosure import MIN_CELL_SIZE, disclosed
 from cpstat.results import VERDICTS, Audit, Check
-from cpstat.results.disclosure import MIN_CELL_SIZE, disclosed
+from cpstat.results.check import Remark
 from cpstat.version import __version__
 
 # A p-value, and the function that words its check once the level is known.

@@ -7,10 +7,10 @@ import numpy as np
 
 from cpstat.checks.coverage import CoverageTest
 from cpstat.checks.strata import coverage_charts
-from cpstat.evidence import Evidence
+from cpstat.evidence.record import Evidence
+from cpstat.report.disclosure import WITHHELD, may_name
+from cpstat.report.text import percent
 from cpstat.results import Check
-from cpstat.results.disclosure import WITHHELD, may_name
-from cpstat.results.text import percent
 
 
 class CategoryTest:

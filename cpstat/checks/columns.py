@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cpstat.evidence import Evidence
+from cpstat.evidence.record import Evidence
 
 
 def column_of(evidence: Evidence, given: Any, argument: str) -> pd.Series:

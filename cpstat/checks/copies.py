@@ -5,8 +5,8 @@ from typing import Any
 from scipy import stats
 from statsmodels.stats.proportion import proportion_confint
 
-from cpstat.evidence import Evidence
-from cpstat.results.text import percent
+from cpstat.evidence.record import Evidence
+from cpstat.report.text import percent
 
 # A finding needs the copies to hide this share of alpha: two points at alpha = 0.1.
 _HIDDEN_SHARE = 0.2

@@ -20,9 +20,10 @@ from cpstat.arrays.error_counts import (
 )
 from cpstat.checks import remedies
 from cpstat.checks.arguments import require_inputs
-from cpstat.evidence import Evidence
-from cpstat.results import Chart, Check, Layer
-from cpstat.results.text import percent
+from cpstat.evidence.record import Evidence
+from cpstat.report.charts import Chart, Layer
+from cpstat.report.text import percent
+from cpstat.results import Check
 
 SHORTFALL_ADVICE = (
     "Do not rely on these predictions. Check that the model never saw the calibration rows, that "

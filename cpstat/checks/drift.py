@@ -10,13 +10,12 @@ from cpstat.arrays.inputs import Array, stream
 from cpstat.arrays.martingale import change_point, log_martingale, online_p_values
 from cpstat.arrays.p_values import smoothing_draws
 from cpstat.checks.columns import column_of
-from cpstat.evidence import Evidence
-from cpstat.evidence.binning import date_text
-from cpstat.evidence.edges import edge_near
-from cpstat.evidence.rows import as_quantity, holds_dates
-from cpstat.results import Chart, Layer
-from cpstat.results.disclosure import may_name
-from cpstat.results.text import percent, value_text
+from cpstat.data.bins import date_text, edge_near
+from cpstat.data.rows import as_quantity, holds_dates
+from cpstat.evidence.record import Evidence
+from cpstat.report.charts import Chart, Layer
+from cpstat.report.disclosure import may_name
+from cpstat.report.text import percent, value_text
 
 FEWEST_ROWS = 10
 

@@ -6,9 +6,9 @@ from cpstat.checks import copies, remedies
 from cpstat.checks.arguments import require_inputs
 from cpstat.checks.drift import FEWEST_ROWS, Drift, has_order
 from cpstat.checks.shift import Shift
-from cpstat.evidence import Evidence
+from cpstat.evidence.record import Evidence
+from cpstat.report.disclosure import MIN_CELL_SIZE
 from cpstat.results import Check
-from cpstat.results.disclosure import MIN_CELL_SIZE
 
 FRESH_ROWS = "Calibrate again on labelled rows like those you will predict."
 # With fewer test rows, only a gross change would show.

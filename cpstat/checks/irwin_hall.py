@@ -7,10 +7,11 @@ from cpstat.arrays.agreement import bates_cdf, beta_shape, effective_components
 from cpstat.arrays.inputs import Array
 from cpstat.arrays.uniformity import UniformityNull, default_bins
 from cpstat.arrays.urn import variance_inflation
+from cpstat.checks.agreement import require_components
 from cpstat.checks.arguments import require_inputs
-from cpstat.checks.components import require_components
-from cpstat.evidence import Evidence
-from cpstat.results import Chart, Check, Layer
+from cpstat.evidence.record import Evidence
+from cpstat.report.charts import Chart, Layer
+from cpstat.results import Check
 
 ADVICE = {
     "miscalibrated": "The mean of these components' p-values is not uniform. The ranking check "

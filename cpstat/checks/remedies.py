@@ -5,7 +5,7 @@ import re
 import shlex
 from typing import Any
 
-from cpstat.evidence import Evidence
+from cpstat.evidence.record import Evidence
 
 # Predictors that take mondrian, nonconformity and weights.
 _MENDABLE = ("InductiveCP", "CrossCP", "BootstrapCP", "AggregatedCP", "ForestOOB")

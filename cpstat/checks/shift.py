@@ -6,11 +6,11 @@ import numpy as np
 
 from cpstat.arrays.inputs import stream
 from cpstat.arrays.scan import Scan, permutations_for
-from cpstat.evidence import Evidence
-from cpstat.evidence.reference import OUTCOME, sample_positions
-from cpstat.evidence.rows import take
-from cpstat.results import Chart, Layer
-from cpstat.results.text import percent
+from cpstat.data.reference import OUTCOME, sample_positions
+from cpstat.data.rows import take
+from cpstat.evidence.record import Evidence
+from cpstat.report.charts import Chart, Layer
+from cpstat.report.text import percent
 
 # The reference has at most 3,000 rows, so more test rows than this add no power.
 MOST_ROWS = 20_000

@@ -5,9 +5,9 @@ from functools import partial
 import numpy as np
 
 from cpstat.arrays.inputs import Array
-from cpstat.evidence import Evidence
-from cpstat.results import Chart, Layer
-from cpstat.results.text import percent, value_text
+from cpstat.evidence.record import Evidence
+from cpstat.report.charts import Chart, Layer
+from cpstat.report.text import percent, value_text
 
 
 def size_summary(evidence: Evidence) -> tuple[str, Chart] | None:

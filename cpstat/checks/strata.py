@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from statsmodels.stats.proportion import proportion_confint
 
-from cpstat.evidence import Evidence
-from cpstat.evidence.binning import Bins
-from cpstat.results import Chart, Layer
+from cpstat.data.bins import Bins
+from cpstat.evidence.record import Evidence
+from cpstat.report.charts import Chart, Layer
 
 TRUE_CLASS, PREDICTION, WIDTH, SIZE = "true class", "prediction", "width", "set size"
 _FIFTHS = np.arange(1, 5) / 5

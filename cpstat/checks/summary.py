@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from cpstat.evidence import Evidence, Remark
+from cpstat.evidence.record import Evidence
+from cpstat.report.text import percent
 from cpstat.results import VERDICTS, Check
-from cpstat.results.text import percent
+from cpstat.results.check import Remark
 
 ACCUSATIONS = ("violated", "conservative", "miscalibrated")
 HEADLINES = {

@@ -20,8 +20,9 @@ from cpstat.arrays.uniformity import (
 from cpstat.arrays.urn import variance_inflation
 from cpstat.checks.arguments import require_inputs
 from cpstat.checks.coverage import CoverageTest
-from cpstat.evidence import Evidence
-from cpstat.results import Chart, Check, Layer
+from cpstat.evidence.record import Evidence
+from cpstat.report.charts import Chart, Layer
+from cpstat.results import Check
 
 TESTS = {
     "ks": ("Kolmogorov-Smirnov", "the largest gap between the error curve and the diagonal"),

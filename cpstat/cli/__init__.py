@@ -2,11 +2,11 @@
 
 import click
 
-from cpstat.cli.audit import audit_command
-from cpstat.cli.compare import compare_command
-from cpstat.cli.crosscheck import crosscheck_command
-from cpstat.cli.predict import predict_command
-from cpstat.cli.reproduce import reproduce_command
+from cpstat.cli.commands.audit import audit_command
+from cpstat.cli.commands.compare import compare_command
+from cpstat.cli.commands.crosscheck import crosscheck_command
+from cpstat.cli.commands.predict import predict_command
+from cpstat.cli.commands.reproduce import reproduce_command
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

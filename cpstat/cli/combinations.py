@@ -9,8 +9,8 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from cpstat.cli.methods import METHODS, STABLE, needs_forest
 from cpstat.cli.models import ENSEMBLES, FORESTS
+from cpstat.cli.predictors import METHODS, STABLE, needs_forest
 
 Given = Mapping[str, Any]
 

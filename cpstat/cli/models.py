@@ -16,7 +16,7 @@ def build_model(
     """A pipeline that takes the table's own columns and ends in the named estimator."""
     from sklearn.pipeline import Pipeline
 
-    from cpstat.predictors.encoding import TableEncoder
+    from cpstat.data.encoding import TableEncoder
 
     if name == "svm" and n_rows > MOST_SVM_ROWS:
         raise ValueError(

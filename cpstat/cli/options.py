@@ -1,5 +1,6 @@
-"""Options on files, columns and reports, which the commands share."""
+"""What the commands share: their base, and the options on files, columns and reports."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import fields
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any, TypeVar
 
 import click
 
-Command = Callable[..., None]
+Callback = Callable[..., None]
 Record = TypeVar("Record")
 
 TABLE_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -36,8 +37,8 @@ def gather(record: type[Record], values: Mapping[str, Any]) -> Record:
     return record(**{name: values[name] for name in names if name in values})
 
 
-def together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
-    def decorate(command: Command) -> Command:
+def together(*options: Callable[[Callback], Callback]) -> Callable[[Callback], Callback]:
+    def decorate(command: Callback) -> Callback:
         for option in reversed(options):
             command = option(command)
         return command
@@ -45,7 +46,7 @@ def together(*options: Callable[[Command], Command]) -> Callable[[Command], Comm
     return decorate
 
 
-def columns_option(flag: str, purpose: str) -> Callable[[Command], Command]:
+def columns_option(flag: str, purpose: str) -> Callable[[Callback], Callback]:
     return click.option(flag, metavar="COLUMN", multiple=True, help=f"{purpose} Repeatable.")
 
 
@@ -56,7 +57,7 @@ def _delimiter(ctx: click.Context, param: click.Parameter, value: str | None) ->
     return value
 
 
-def report_options(default: str) -> Callable[[Command], Command]:
+def report_options(default: str) -> Callable[[Callback], Callback]:
     return together(
         click.option("--out", type=OUTPUT_FILE, default=default, help="The HTML report."),
         click.option("--json", type=OUTPUT_FILE, help="Also write the report as JSON."),
@@ -118,3 +119,24 @@ file_options = together(
         help="A real value that looks like a missing-value code. Repeatable.",
     ),
 )
+
+
+class Command(click.Command):
+    """Refuses a repeated option, of which click would keep the last value and say nothing."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for option, count in Counter(given).items():
+            if count > 1 and _has_one_value(option) and not ctx.resilient_parsing:
+                flags = " or ".join([*option.opts, *option.secondary_opts])
+                ctx.fail(
+                    f"{flags} is given {count} times, but takes one value. Give it once, and run "
+                    "the command again for another value."
+                )
+        return super().parse_args(ctx, args)
+
+
+def _has_one_value(option: click.Parameter) -> bool:
+    if not isinstance(option, click.Option) or option.multiple:
+        return False
+    return not option.is_flag or bool(option.secondary_opts)

@@ -1,4 +1,4 @@
-"""The Evidence class."""
+"""The Evidence class, and the parts that some kinds of predictor add to it."""
 
 import math
 from collections.abc import Mapping
@@ -12,30 +12,87 @@ from numpy.typing import ArrayLike
 
 from cpstat.arrays.inputs import Array, RandomState
 from cpstat.arrays.urn import Urns
-from cpstat.evidence.categories import Categories
-from cpstat.evidence.components import Components
-from cpstat.evidence.left_out import StabilityRecord
-from cpstat.evidence.reference import Reference
-from cpstat.evidence.rows import row_names
-from cpstat.results.frozen import ArrayResult, Result, plain
-from cpstat.results.guarantee import Guarantee
-from cpstat.results.text import percent
+from cpstat.data.reference import Reference
+from cpstat.data.rows import row_names
+from cpstat.evidence.outside import (
+    calibration_size,
+    class_p_value_fields,
+    completed,
+    interval_fields,
+    p_value_fields,
+    score_fields,
+    set_fields,
+)
+from cpstat.frozen import ArrayResult, plain
+from cpstat.guarantees import Guarantee
+from cpstat.report.text import percent
+from cpstat.results.check import Remark
+from cpstat.results.stability import Stability
 
 
-@dataclass(frozen=True)
-class Remark(Result):
-    """Something that the reader of an audit must know about how the evidence was made.
+@dataclass(frozen=True, eq=False, repr=False)
+class Categories(ArrayResult):
+    """``codes`` holds each test row's position in ``names`` and ``n_calibration``.
 
-    With a ``cause``, it can explain a broken promise, and ``advice`` is the remedy. If it
-    ``spoils`` the evidence, a clean result proves nothing.
+    For categories that are predicted labels, ``n_labelled`` counts the test rows that have each.
     """
 
-    text: str
-    cause: str | None = None
-    advice: str = ""
-    spoils: bool = False
-    # The first test rows that it concerns, counted from 1.
-    rows: tuple[int, ...] = ()
+    codes: Array
+    names: tuple[str, ...]
+    n_calibration: Array
+    n_labelled: Array | None = None
+
+    def __repr__(self) -> str:
+        return f"Categories of {len(self.codes):,} rows: {', '.join(self.names)}"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Components(ArrayResult):
+    """How each of K components ranked the true label of each of m test rows.
+
+    ``ranks`` (m, K) are the components' smoothed p-values. Each was drawn from a stretch of
+    [0, 1], given by ``starts`` and ``widths``. ``overlap`` (K, K) counts the calibration rows that
+    two components share, so its diagonal holds their sizes. ``mean_size`` is the mean set size or
+    width on a sample of the test rows, and ``recalibrated_size`` what it is there when the merged
+    p-values are recalibrated on the test rows.
+    """
+
+    ranks: Array
+    starts: Array
+    widths: Array
+    overlap: Array
+    ties: str
+    merge: str
+    order: int
+    mean_size: float
+    recalibrated_size: float
+
+    @property
+    def n_calibration(self) -> Array:
+        return self.overlap.diagonal()
+
+    def __repr__(self) -> str:
+        m, K = self.ranks.shape
+        return f"Ranks of {m:,} rows by {K} components ({self.ties} ties, merged by {self.merge})"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class StabilityRecord(ArrayResult):
+    """The measured ``stability``, and what the theorems' conditions are checked on.
+
+    ``errors`` are the absolute out-of-bag or left-out errors, and ``training_y`` their rows'
+    targets. ``margin`` was added to each end of the intervals. ``misses`` says how far each test
+    row's y lies beyond the nearer end, and is negative inside.
+    """
+
+    stability: Stability
+    errors: Array
+    training_y: Array
+    margin: float
+    misses: Array
+
+    def __repr__(self) -> str:
+        return repr(self.stability)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -91,7 +148,6 @@ class Evidence(ArrayResult):
         ``X``, the test rows' columns, lets the audit look for weak subgroups; with
         ``X_calibration`` it also looks for columns that have shifted.
         """
-        from cpstat.evidence.external import completed, score_fields
 
         fields = score_fields(calibration, test, alpha, random_state)
         return cls(**completed(fields, alpha, fields["n_calibration"], X, X_calibration))
@@ -119,8 +175,6 @@ class Evidence(ArrayResult):
         share none, as in online prediction. With neither, only coverage can be tested, and
         weakly. Unsmoothed p-values are recognised and smoothed.
         """
-        from cpstat.evidence.external import calibration_size, completed, p_value_fields
-        from cpstat.evidence.regions import class_p_value_fields
 
         n = calibration_size(n_calibration, independent)
         if y is None and classes is None and np.shape(p)[1:] in ((), (1,)):
@@ -144,8 +198,6 @@ class Evidence(ArrayResult):
         X_calibration: Any = None,
     ) -> "Evidence":
         """Audit closed intervals that were made for the level ``alpha``. Bounds may be infinite."""
-        from cpstat.evidence.external import calibration_size, completed
-        from cpstat.evidence.regions import interval_fields
 
         n = calibration_size(n_calibration, independent)
         return cls(
@@ -171,8 +223,6 @@ class Evidence(ArrayResult):
         ``sets`` is a list with each row's labels, or a boolean matrix with a column for each of
         ``classes``. A data frame's column names serve as its classes.
         """
-        from cpstat.evidence.external import calibration_size, completed
-        from cpstat.evidence.regions import set_fields
 
         n = calibration_size(n_calibration, independent)
         return cls(

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cpstat.arrays.repeats import mean_interval
-from cpstat.results import Layer
+from cpstat.arrays.mean_interval import mean_interval
+from cpstat.report.charts import Layer
 
 
 def mean_line(x: ArrayLike, repeats: ArrayLike, label: str, role: Any = "observed") -> list[Layer]:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import stats
 
 from cpstat.arrays.inputs import Array
-from cpstat.arrays.repeats import mean_interval
+from cpstat.arrays.mean_interval import mean_interval
 from cpstat.arrays.uniformity import UniformityNull, ks_statistic
 from cpstat.results.reproduction import Claim, Measurement
 

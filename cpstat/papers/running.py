@@ -6,7 +6,7 @@ from numbers import Integral
 from os import PathLike
 
 from cpstat.arrays.inputs import RandomState, as_seed, require_choice
-from cpstat.papers.trials import Runner
+from cpstat.papers.repeats import Runner
 from cpstat.results.reproduction import QUICK, Reproduction
 from cpstat.version import __version__
 
@@ -42,7 +42,7 @@ def reproduce(
         Seeds the data, the splits and the models.
     """
     # Imported here, like the paper's own code, so that other uses of cpstat need not wait for it.
-    from cpstat.report.reproduction import check_folder, write_folder
+    from cpstat.papers.folder import check_folder, write_folder
 
     require_choice(paper, "paper", PAPERS)
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):

@@ -4,10 +4,10 @@ from typing import Any, ClassVar
 
 from cpstat.arrays.inputs import RandomState, as_count
 from cpstat.arrays.merging import RULES
+from cpstat.data.splits import Split, Units
 from cpstat.predictors.base import Choices
 from cpstat.predictors.ensemble import EnsemblePredictor
 from cpstat.predictors.nonconformity import Nonconformity
-from cpstat.predictors.splits import Split, Units
 
 
 class CrossCP(EnsemblePredictor):

@@ -7,14 +7,14 @@ import numpy as np
 
 from cpstat.arrays.inputs import Array
 from cpstat.arrays.intervals import LARGEST, rounded_up_difference
-from cpstat.evidence.reference import sample_positions
-from cpstat.predictors import side_models
-from cpstat.predictors.bagging import OutOfBag
+from cpstat.data.reference import sample_positions
+from cpstat.data.rows import Data
+from cpstat.models.estimators import is_fitted, predictions
+from cpstat.models.forests.bagging import OutOfBag
 from cpstat.predictors.choices import Quantiles, Residual
-from cpstat.predictors.data import Data
 from cpstat.predictors.measures import Rows, ValueMeasure
-from cpstat.predictors.models import is_fitted, predictions
 from cpstat.predictors.quantile_models import fit_quantiles
+from cpstat.scores import difficulty as side_models
 
 
 @dataclass(frozen=True)

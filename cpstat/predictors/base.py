@@ -13,27 +13,30 @@ from sklearn.utils.validation import check_is_fitted
 from cpstat.arrays.inputs import Array, RandomState, as_seed, require_choice, stream
 from cpstat.arrays.p_values import smoothing_draws
 from cpstat.arrays.ranks import conformal_rank, exact_alpha, exceeds, warn_too_few_rows
-from cpstat.evidence import Evidence, Remark
-from cpstat.evidence.external import digest
-from cpstat.evidence.overlap import SeenRows
-from cpstat.evidence.reference import MOST_ROWS, Reference
-from cpstat.evidence.rows import (
+from cpstat.calibration.copies import RowScores, flattery, score_better, share_of, suspect_copies
+from cpstat.data.reference import MOST_ROWS, Reference
+from cpstat.data.rows import (
+    Data,
     as_features,
     as_target,
+    digest,
     distinct_labels,
     label_codes,
+    match_columns,
     row_hashes,
     row_names,
     take,
+    warn_of_missing_codes,
 )
-from cpstat.predictors.copies import RowScores, flattery, score_better, share_of, suspect_copies
-from cpstat.predictors.data import Data, match_columns, warn_of_missing_codes
+from cpstat.data.seen import SeenRows
+from cpstat.data.splits import Units
+from cpstat.evidence.record import Evidence
+from cpstat.guarantees import EXCHANGEABLE, Guarantee
+from cpstat.models.estimators import classifies, is_estimator, require_refittable
 from cpstat.predictors.description import describe
-from cpstat.predictors.models import classifies, is_estimator, require_refittable
-from cpstat.predictors.splits import Units
-from cpstat.results import Guarantee, Intervals, Sets
-from cpstat.results.disclosure import Quoting
-from cpstat.results.guarantee import EXCHANGEABLE
+from cpstat.report.disclosure import Quoting
+from cpstat.results import Intervals, Sets
+from cpstat.results.check import Remark
 from cpstat.warning import CopiesWarning, warn
 
 # Works on one block of rows: takes their positions and outputs, and returns arrays by name.

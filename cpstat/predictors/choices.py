@@ -10,7 +10,7 @@ from sklearn.base import is_regressor
 
 from cpstat.arrays.inputs import as_count, as_numbers, require_choice
 from cpstat.arrays.ranks import exact_alpha
-from cpstat.predictors.models import is_estimator
+from cpstat.models.estimators import is_estimator
 
 DIFFICULTIES = ("model", "neighbours", "trees")
 

@@ -5,21 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from cpstat.arrays.calibration import Calibration
 from cpstat.arrays.inputs import Array
 from cpstat.arrays.ties import Anchors
-from cpstat.evidence.reference import sample_positions
-from cpstat.evidence.rows import take
-from cpstat.predictors.data import Data
-from cpstat.predictors.measures import Measure, Rows, ValueMeasure
-from cpstat.predictors.models import (
+from cpstat.calibration.calibrator import Calibration
+from cpstat.calibration.mondrian import Partition
+from cpstat.data.reference import sample_positions
+from cpstat.data.rows import Data, take
+from cpstat.data.splits import Split
+from cpstat.models.estimators import (
     fit_model,
     labels_predicted,
     picks_likeliest,
     require_same_scale,
 )
-from cpstat.predictors.mondrian import Partition
-from cpstat.predictors.splits import Split
+from cpstat.predictors.measures import Measure, Rows, ValueMeasure
 
 # Enough predictions to place the edges of a few bins.
 _ROWS_FOR_EDGES = 5_000

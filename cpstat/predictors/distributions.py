@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from cpstat.arrays.inputs import Array, RandomState, as_vector
 from cpstat.arrays.ranks import exceeds, fewest_calibration_rows, working_alpha
-from cpstat.evidence import Evidence
+from cpstat.evidence.record import Evidence
 from cpstat.predictors.component import Outputs
 from cpstat.predictors.scored import ScoredPredictor
 from cpstat.warning import warn

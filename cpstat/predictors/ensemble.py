@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from cpstat.arrays.inputs import Array, RandomState, stream
+from cpstat.arrays.intervals import mean_set_size, mean_width
 from cpstat.arrays.merging import RULES, apply_rule, ruger_order
 from cpstat.arrays.p_values import (
     inductive_p_values,
@@ -15,16 +16,14 @@ from cpstat.arrays.p_values import (
     reranked_p_values,
 )
 from cpstat.arrays.ranks import exact_alpha, exceeds, working_alpha
-from cpstat.evidence import Components, Remark
-from cpstat.evidence.rows import take
+from cpstat.data.rows import Data, take
+from cpstat.data.splits import READS_DATA, Split, Units, reads_data
+from cpstat.evidence.record import Components
+from cpstat.guarantees import HULL, Guarantee, Kind
 from cpstat.predictors.base import Choices
 from cpstat.predictors.component import Outputs
-from cpstat.predictors.data import Data
 from cpstat.predictors.distributions import DistributionPredictor
-from cpstat.predictors.regions import mean_set_size, mean_width
-from cpstat.predictors.splits import READS_DATA, Split, Units, reads_data
-from cpstat.results import Guarantee
-from cpstat.results.guarantee import HULL, Kind
+from cpstat.results.check import Remark
 from cpstat.warning import warn
 
 POOLED = "pooled"

@@ -8,17 +8,17 @@ import numpy as np
 from cpstat.arrays.inputs import Array, RandomState, stream
 from cpstat.arrays.p_values import inductive_p_values
 from cpstat.arrays.ranks import conformal_rank
-from cpstat.evidence import Remark
-from cpstat.predictors.bagging import OutOfBag, grow_forest, training_columns
+from cpstat.data.rows import Data
+from cpstat.data.splits import Units
+from cpstat.guarantees import Guarantee
+from cpstat.models.forests.bagging import OutOfBag, grow_forest, training_columns
 from cpstat.predictors.base import Choices
 from cpstat.predictors.component import Outputs
-from cpstat.predictors.data import Data
 from cpstat.predictors.measures import AbsoluteError
 from cpstat.predictors.nonconformity import Nonconformity
 from cpstat.predictors.single import SinglePredictor
-from cpstat.predictors.splits import Units
 from cpstat.predictors.stable import StablePredictor
-from cpstat.results import Guarantee
+from cpstat.results.check import Remark
 
 LIMITS = {
     "conformal": "The forest grows stable as rows and trees are added, and its errors have a "

@@ -10,17 +10,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from cpstat.arrays.inputs import Array, RandomState, stream
 from cpstat.arrays.ranks import exact_alpha
-from cpstat.evidence import Remark
-from cpstat.evidence.rows import as_features, distinct_labels, label_codes
-from cpstat.predictors.data import Data, own_columns
-from cpstat.predictors.models import is_estimator, is_fitted, thawed
+from cpstat.data.rows import Data, as_features, distinct_labels, label_codes, own_columns
+from cpstat.data.splits import Units
+from cpstat.guarantees import UNSEEN_BY_MODEL, Guarantee
+from cpstat.models.estimators import is_estimator, is_fitted, thawed
+from cpstat.models.training_rows import require_unseen, sign_of_training
 from cpstat.predictors.nonconformity import Nonconformity
 from cpstat.predictors.single import SinglePredictor
-from cpstat.predictors.splits import Units
-from cpstat.predictors.training_rows import require_unseen, sign_of_training
-from cpstat.results import Guarantee
-from cpstat.results.disclosure import Quoting
-from cpstat.results.guarantee import UNSEEN_BY_MODEL
+from cpstat.report.disclosure import Quoting
+from cpstat.results.check import Remark
 from cpstat.warning import warn
 
 SPARE_SHARE = 0.3

@@ -7,17 +7,17 @@ import numpy as np
 
 from cpstat.arrays.bags import binomial_bags, chance_of_unscored_row
 from cpstat.arrays.inputs import Array, RandomState, as_count, stream
-from cpstat.arrays.plus import cv_plus_coverage
+from cpstat.arrays.jackknife import cv_plus_coverage
 from cpstat.arrays.ranks import exact_alpha
-from cpstat.evidence import Remark
-from cpstat.predictors.bagging import Bagged, OutOfBag, draw_bags, grow_forest, training_columns
+from cpstat.data.rows import Data
+from cpstat.data.splits import READS_DATA, Units, reads_data
+from cpstat.guarantees import Guarantee
+from cpstat.models.estimators import predictions
+from cpstat.models.forests.bagging import Bagged, OutOfBag, draw_bags, grow_forest, training_columns
 from cpstat.predictors.base import Choices, ConformalPredictor
-from cpstat.predictors.data import Data
 from cpstat.predictors.left_out import BagsLeftOut, Refits, full_fit, leave_one_out
-from cpstat.predictors.models import predictions
 from cpstat.predictors.plus import Outputs, PlusPredictor
-from cpstat.predictors.splits import READS_DATA, Units, reads_data
-from cpstat.results import Guarantee
+from cpstat.results.check import Remark
 
 UNTUNED = "Any tuning happens inside the estimator, or used other rows."
 NEEDS_STABILITY = "Pass the result of stability as epsilon for a bound."

@@ -8,16 +8,15 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from cpstat.arrays.bags import out_of_bag_weights
 from cpstat.arrays.inputs import Array, stream
-from cpstat.arrays.instability import BLOCK_CELLS
 from cpstat.arrays.intervals import absolute_error
 from cpstat.arrays.ridge import RidgeFit
+from cpstat.arrays.stability import BLOCK_CELLS
 from cpstat.arrays.ties import rounding_reach
-from cpstat.evidence.rows import take
-from cpstat.predictors.bagging import OutOfBag
-from cpstat.predictors.data import Data
-from cpstat.predictors.linear import dense, ridge_fit
-from cpstat.predictors.models import fit_model, predictions, require_finite
-from cpstat.predictors.splits import Split, Units
+from cpstat.data.rows import Data, take
+from cpstat.data.splits import Split, Units
+from cpstat.models.estimators import fit_model, predictions, require_finite
+from cpstat.models.forests.bagging import OutOfBag
+from cpstat.models.linear import dense, ridge_fit
 
 _ROWS_FOR_SLACK = 100
 

@@ -14,11 +14,10 @@ import pandas as pd
 from cpstat.arrays.inputs import Array, as_numbers
 from cpstat.arrays.intervals import absolute_error
 from cpstat.arrays.label_scores import adaptive
-from cpstat.evidence.rows import label_codes, row_hashes
-from cpstat.predictors.bagging import OutOfBag
+from cpstat.data.rows import Data, label_codes, row_hashes
+from cpstat.models.estimators import predictions, probabilities
+from cpstat.models.forests.bagging import OutOfBag
 from cpstat.predictors.choices import AdaptiveSets
-from cpstat.predictors.data import Data
-from cpstat.predictors.models import predictions, probabilities
 
 
 class Rows(NamedTuple):

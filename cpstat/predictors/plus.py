@@ -6,18 +6,17 @@ from typing import Any
 import numpy as np
 
 from cpstat.arrays.inputs import Array
-from cpstat.arrays.instability import BLOCK_CELLS
-from cpstat.arrays.plus import LeftOutErrors
-from cpstat.evidence import Remark
-from cpstat.evidence.rows import take
-from cpstat.predictors.copies import RowScores
-from cpstat.predictors.data import Data
+from cpstat.arrays.jackknife import LeftOutErrors
+from cpstat.arrays.stability import BLOCK_CELLS
+from cpstat.calibration.copies import RowScores
+from cpstat.data.rows import Data, take
+from cpstat.guarantees import NO_BOUND, Guarantee
+from cpstat.models.estimators import predictions
 from cpstat.predictors.left_out import LeftOut
-from cpstat.predictors.measuring import Request, refit_stability
-from cpstat.predictors.models import predictions
 from cpstat.predictors.stable import StablePredictor
-from cpstat.results import Guarantee, Stability
-from cpstat.results.guarantee import NO_BOUND
+from cpstat.results import Stability
+from cpstat.results.check import Remark
+from cpstat.stability.measuring import Request, refit_stability
 
 # The point predictions, and the centres from which the lower and upper ends are found.
 Outputs = tuple[Array, Array, Array]

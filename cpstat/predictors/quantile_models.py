@@ -8,13 +8,11 @@ from sklearn import ensemble
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.linear_model import QuantileRegressor
 
-from cpstat.evidence.rows import take
-from cpstat.forests.view import transformed, unwrap
+from cpstat.data.rows import Data, take
+from cpstat.models.estimators import fit_model, is_fitted, thawed, transformed, unwrap
+from cpstat.models.seeding import seeded_clone
 from cpstat.predictors.choices import Quantiles
-from cpstat.predictors.data import Data
-from cpstat.predictors.models import fit_model, is_fitted, thawed
-from cpstat.predictors.seeding import seeded_clone
-from cpstat.predictors.side_models import SideModel
+from cpstat.scores.difficulty import SideModel
 
 _LOSSES = ("loss", "objective", "loss_function")
 

@@ -6,17 +6,16 @@ import numpy as np
 from sklearn.base import clone
 
 from cpstat.arrays.inputs import Array, RandomState, stream
+from cpstat.arrays.intervals import search_bounds
 from cpstat.arrays.p_values import reranked_p_values
 from cpstat.arrays.ranks import exact_alpha
+from cpstat.calibration.copies import RowScores
+from cpstat.data.rows import Data
+from cpstat.data.splits import Units
+from cpstat.guarantees import HULL, UNSEEN_BY_MODEL, Guarantee
 from cpstat.predictors.base import ConformalPredictor
 from cpstat.predictors.component import Outputs
-from cpstat.predictors.copies import RowScores
-from cpstat.predictors.data import Data
 from cpstat.predictors.ensemble import EnsemblePredictor
-from cpstat.predictors.regions import search_bounds
-from cpstat.predictors.splits import Units
-from cpstat.results import Guarantee
-from cpstat.results.guarantee import HULL, UNSEEN_BY_MODEL
 
 
 class RecalibratedCP(ConformalPredictor):

@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from cpstat.arrays.grid_search import grid_hull, probe_count
 from cpstat.arrays.inputs import Array
+from cpstat.arrays.intervals import grid_hull, probe_count
 from cpstat.arrays.p_values import inductive_p_values
 from cpstat.arrays.ranks import exceeds
-from cpstat.evidence.rows import label_codes, row_hashes
-from cpstat.predictors.data import Data, stack
+from cpstat.data.rows import Data, label_codes, row_hashes, stack
+from cpstat.models.estimators import fit_model
 from cpstat.predictors.measures import Measure
-from cpstat.predictors.models import fit_model
 
 _FEWEST_ATOMS = 20
 

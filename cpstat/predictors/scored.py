@@ -6,25 +6,25 @@ from typing import Any
 import numpy as np
 from sklearn.utils.parallel import Parallel, delayed
 
-from cpstat.arrays.calibration import effective_size, variance_factor
 from cpstat.arrays.inputs import Array, stream
+from cpstat.arrays.intervals import most_conforming, search_bounds
 from cpstat.arrays.p_values import inductive_p_values
 from cpstat.arrays.ranks import fewest_calibration_rows
 from cpstat.arrays.urn import effective_calibration_size
-from cpstat.evidence import Categories, Remark
+from cpstat.calibration.calibrator import effective_size, variance_factor
+from cpstat.calibration.copies import RowScores
+from cpstat.calibration.mondrian import Partition
+from cpstat.calibration.weights import EstimatedWeights, row_weights
+from cpstat.data.rows import Data
+from cpstat.data.splits import Split
+from cpstat.evidence.record import Categories
+from cpstat.guarantees import NO_BOUND, Guarantee, Kind
 from cpstat.predictors.base import ConformalPredictor
 from cpstat.predictors.component import Component, Outputs, Recipe
-from cpstat.predictors.copies import RowScores
-from cpstat.predictors.data import Data
 from cpstat.predictors.measures import ValueMeasure
-from cpstat.predictors.mondrian import Partition
 from cpstat.predictors.nonconformity import Nonconformity, resolve
-from cpstat.predictors.regions import most_conforming, search_bounds
-from cpstat.predictors.splits import Split
-from cpstat.predictors.weights import EstimatedWeights, row_weights
-from cpstat.results import Guarantee
-from cpstat.results.disclosure import Quoting
-from cpstat.results.guarantee import NO_BOUND, Kind
+from cpstat.report.disclosure import Quoting
+from cpstat.results.check import Remark
 from cpstat.warning import warn
 
 # Numbers held at once for a block of rows.

@@ -9,16 +9,16 @@ import numpy as np
 
 from cpstat.arrays.inputs import Array, RandomState, stream
 from cpstat.arrays.ranks import exact_alpha
-from cpstat.arrays.stability_bounds import coverage_ceiling, coverage_floor, tied_share
-from cpstat.evidence import Evidence, Remark, StabilityRecord
-from cpstat.evidence.external import digest
-from cpstat.evidence.rows import take
-from cpstat.predictors.bagging import OutOfBag
+from cpstat.arrays.stability import coverage_ceiling, coverage_floor, tied_share
+from cpstat.data.rows import Data, digest, take
+from cpstat.evidence.record import Evidence, StabilityRecord
+from cpstat.guarantees import Guarantee
+from cpstat.models.forests.bagging import OutOfBag
 from cpstat.predictors.base import ConformalPredictor
-from cpstat.predictors.data import Data
-from cpstat.predictors.measuring import Request, as_range, forest_stability, require_within
-from cpstat.results import Guarantee, Intervals, Stability, StabilityBound
-from cpstat.results.text import value_text
+from cpstat.report.text import value_text
+from cpstat.results import Intervals, Stability, StabilityBound
+from cpstat.results.check import Remark
+from cpstat.stability.measuring import Request, as_range, forest_stability, require_within
 from cpstat.warning import warn
 
 Epsilon = float | Stability | StabilityBound

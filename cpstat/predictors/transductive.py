@@ -13,19 +13,17 @@ from cpstat.arrays.inputs import Array, RandomState, as_count, stream
 from cpstat.arrays.p_values import inductive_p_values
 from cpstat.arrays.ranks import conformal_rank, exact_alpha, exceeds
 from cpstat.arrays.ridge import accepted_range, line_counts
-from cpstat.evidence import Remark
-from cpstat.evidence.rows import row_hashes, take
+from cpstat.data.rows import Data, row_hashes, take
+from cpstat.data.splits import Units
+from cpstat.guarantees import HULL, Guarantee
+from cpstat.models.estimators import fit_model, predictions
+from cpstat.models.linear import dense, ridge_fit
 from cpstat.predictors.bands import BandError
 from cpstat.predictors.base import Choices, ConformalPredictor
-from cpstat.predictors.data import Data
-from cpstat.predictors.linear import dense, ridge_fit
-from cpstat.predictors.models import fit_model, predictions
 from cpstat.predictors.nonconformity import Nonconformity, resolve
 from cpstat.predictors.refits import Refitter
-from cpstat.predictors.splits import Units
-from cpstat.results import Guarantee
+from cpstat.results.check import Remark
 from cpstat.results.cost import Cost
-from cpstat.results.guarantee import HULL
 from cpstat.warning import warn
 
 LONG_RUN_SECONDS = 60

@@ -1,1 +1,1 @@
-"""Plots, HTML and JSON. The report sees results only."""
+"""How results are worded, drawn and written. It knows none of them by name."""

@@ -12,7 +12,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from cpstat.results import Chart, Layer
+from cpstat.report.charts import Chart, Layer
 
 # Told apart by colour-blind readers, and by their dashes in black and white.
 COLOURS = {"observed": "#1f5fa8", "reference": "#6b7280", "second": "#c2570c", "third": "#0f7b5f"}

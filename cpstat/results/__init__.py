@@ -1,20 +1,15 @@
 """What cpstat returns. Every result is frozen, prints well, and has to_dict and to_frame."""
 
 from cpstat.results.audit import Audit
-from cpstat.results.chart import Chart, Layer
 from cpstat.results.check import VERDICTS, Check
-from cpstat.results.guarantee import Guarantee
 from cpstat.results.predictions import Intervals, Sets
 from cpstat.results.stability import Stability, StabilityBound
 
 __all__ = [
     "VERDICTS",
     "Audit",
-    "Chart",
     "Check",
-    "Guarantee",
     "Intervals",
-    "Layer",
     "Sets",
     "Stability",
     "StabilityBound",

@@ -2,25 +2,24 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
-from cpstat.results.chart import Chart
+from cpstat.frozen import Result
+from cpstat.guarantees import Guarantee
+from cpstat.report.charts import Chart
+from cpstat.report.files import FilePath, deliver, strict_json
+from cpstat.report.pages import audit_page, render
+from cpstat.report.text import p_text, paragraph, value_text
+from cpstat.results.charted import Charted
 from cpstat.results.check import Check
-from cpstat.results.frozen import Result
-from cpstat.results.guarantee import Guarantee
-from cpstat.results.text import p_text, paragraph, value_text
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-FilePath = str | PathLike[str]
+HEADER: dict[str, Any] = {"format": "cpstat-audit", "format_version": 1}
 
 
 @dataclass(frozen=True, repr=False)
-class Audit(Result):
+class Audit(Charted, Result):
     """A verdict, with the checks behind it. ``audit["coverage"]`` picks a check by name."""
 
     verdict: str
@@ -44,25 +43,16 @@ class Audit(Result):
 
     def to_html(self, path: FilePath | None = None) -> str | None:
         """Write the report as one self-contained page. With no path, return its text."""
-        from cpstat.report.html import audit_page
-
         return deliver(audit_page(self), path)
 
     def to_json(self, path: FilePath | None = None) -> str | None:
         """Write strict JSON that ``read_audit`` opens. With no path, return its text."""
-        from cpstat.report.storage import audit_json
 
-        return deliver(audit_json(self), path)
+        return deliver(strict_json({**HEADER, **self.to_dict()}), path)
 
     def to_frame(self) -> pd.DataFrame:
         """A row per check."""
         return pd.concat([check.to_frame() for check in self.checks], ignore_index=True)
-
-    def plot(self) -> "Figure":
-        """Draw the report's overview charts on a new pyplot figure."""
-        from cpstat.report.plots import show
-
-        return show(self.charts)
 
     def __repr__(self) -> str:
         table = pd.DataFrame(
@@ -86,15 +76,4 @@ class Audit(Result):
         return "\n\n".join(blocks)
 
     def _repr_html_(self) -> str:
-        from cpstat.report.html import notebook_audit
-
-        return notebook_audit(self)
-
-
-def deliver(text: str, path: FilePath | None) -> str | None:
-    from cpstat.report.files import write_text
-
-    if path is None:
-        return text
-    write_text(path, text)
-    return None
+        return render("notebook_audit.html", audit=self)

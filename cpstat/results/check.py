@@ -2,23 +2,22 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
-from cpstat.results.chart import Chart
-from cpstat.results.frozen import Result
-from cpstat.results.text import p_text, paragraph, value_text
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from cpstat.frozen import Result
+from cpstat.report.charts import Chart
+from cpstat.report.pages import render
+from cpstat.report.text import p_text, paragraph, value_text
+from cpstat.results.charted import Charted
 
 # From the gravest to the mildest.
 VERDICTS = ("violated", "conservative", "miscalibrated", "inconclusive", "consistent")
 
 
 @dataclass(frozen=True, repr=False)
-class Check(Result):
+class Check(Charted, Result):
     """A test, or an estimate if ``pvalue`` is None.
 
     ``finding`` says what was seen, ``method`` how it was judged, and ``advice`` what to do.
@@ -38,12 +37,6 @@ class Check(Result):
     charts: tuple[Chart, ...] = ()
     cause: str | None = None
 
-    def plot(self) -> "Figure":
-        """Draw this check's charts on a new pyplot figure."""
-        from cpstat.report.plots import show
-
-        return show(self.charts)
-
     def to_frame(self) -> pd.DataFrame:
         """One row, with the name, statistic, pvalue, verdict, advice and details."""
         values = self.to_dict()
@@ -59,6 +52,20 @@ class Check(Result):
         return "\n".join([f"{self.title}: {self.verdict} ({numbers})", *lines])
 
     def _repr_html_(self) -> str:
-        from cpstat.report.html import notebook_check
+        return render("notebook_check.html", check=self)
 
-        return notebook_check(self)
+
+@dataclass(frozen=True)
+class Remark(Result):
+    """Something that the reader of an audit must know about how the evidence was made.
+
+    With a ``cause``, it can explain a broken promise, and ``advice`` is the remedy. If it
+    ``spoils`` the evidence, a clean result proves nothing.
+    """
+
+    text: str
+    cause: str | None = None
+    advice: str = ""
+    spoils: bool = False
+    # The first test rows that it concerns, counted from 1.
+    rows: tuple[int, ...] = ()

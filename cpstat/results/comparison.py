@@ -2,18 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
 from cpstat.arrays.inputs import require_choice
-from cpstat.results.audit import FilePath, deliver
-from cpstat.results.chart import Chart
-from cpstat.results.frozen import Result
-from cpstat.results.text import paragraph, percent, value_text
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from cpstat.frozen import Result
+from cpstat.report.charts import Chart
+from cpstat.report.files import FilePath, deliver, strict_json
+from cpstat.report.pages import render
+from cpstat.report.text import paragraph, percent, value_text
+from cpstat.results.charted import Charted
 
 
 @dataclass(frozen=True)
@@ -68,7 +67,7 @@ class Difference(Result):
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison(Result):
+class Comparison(Charted, Result):
     """``recommended`` is a predictor's name or None, and ``recommendation`` says why.
 
     ``comparison[name]`` is that predictor's row of the ``summary``. ``n_resumed`` counts the runs
@@ -105,21 +104,12 @@ class Comparison(Result):
 
     def to_html(self, path: FilePath | None = None) -> str | None:
         """Write the report as one self-contained page. With no path, return its text."""
-        from cpstat.report.comparison import comparison_page
-
-        return deliver(comparison_page(self), path)
+        return deliver(render("comparison.html", comparison=self), path)
 
     def to_json(self, path: FilePath | None = None) -> str | None:
         """Write every field as strict JSON. With no path, return its text."""
-        from cpstat.report.comparison import comparison_json
-
-        return deliver(comparison_json(self), path)
-
-    def plot(self) -> "Figure":
-        """Draw the report's charts on a new pyplot figure."""
-        from cpstat.report.plots import show
-
-        return show(self.charts)
+        header = {"format": "cpstat-comparison", "format_version": 1}
+        return deliver(strict_json(header | self.to_dict()), path)
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """The summary and the differences in words, as they are printed, by their titles."""
@@ -154,9 +144,7 @@ class Comparison(Result):
         return "\n\n".join(blocks)
 
     def _repr_html_(self) -> str:
-        from cpstat.report.comparison import notebook_comparison
-
-        return notebook_comparison(self)
+        return render("notebook_comparison.html", comparison=self)
 
 
 def size_name(task: str) -> str:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from cpstat.results.frozen import Result
+from cpstat.frozen import Result
 
 
 @dataclass(frozen=True, repr=False)

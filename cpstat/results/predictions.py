@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 
 from cpstat.arrays.inputs import Array
-from cpstat.results.frozen import ArrayResult
-from cpstat.results.guarantee import Guarantee
+from cpstat.frozen import ArrayResult
+from cpstat.guarantees import Guarantee
 
 
 @dataclass(frozen=True, eq=False, repr=False)

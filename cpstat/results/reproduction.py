@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from cpstat.arrays.inputs import require_choice
-from cpstat.results.chart import Chart
-from cpstat.results.frozen import Result
-from cpstat.results.text import paragraph
+from cpstat.frozen import Result
+from cpstat.report.charts import Chart
+from cpstat.report.text import paragraph
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

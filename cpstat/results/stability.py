@@ -2,20 +2,17 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from cpstat.arrays.inputs import Array, as_count
 from cpstat.arrays.ranks import exact_alpha
-from cpstat.arrays.stability_bounds import coverage_ceiling, coverage_floor
-from cpstat.results.chart import Chart, Layer
-from cpstat.results.frozen import ArrayResult, Result
-from cpstat.results.text import paragraph, percent, rounded_up, value_text
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from cpstat.arrays.stability import coverage_ceiling, coverage_floor
+from cpstat.frozen import ArrayResult, Result
+from cpstat.report.charts import Chart, Layer
+from cpstat.report.text import paragraph, percent, rounded_up, value_text
+from cpstat.results.charted import Charted
 
 
 @dataclass(frozen=True, repr=False)
@@ -62,7 +59,7 @@ class StabilityBound(Result):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Stability(ArrayResult):
+class Stability(Charted, ArrayResult):
     """Leaving out a training row moves a share ``nu`` of predictions by more than ``epsilon``.
 
     It is an estimate for one fitted model, from ``n_new`` unlabelled rows.
@@ -172,11 +169,6 @@ class Stability(ArrayResult):
             ),
         )
         return density, curve
-
-    def plot(self) -> "Figure":
-        from cpstat.report.plots import show
-
-        return show(self.charts)
 
     @property
     def statement(self) -> str:

@@ -16,20 +16,16 @@ from tqdm import tqdm
 
 from cpstat.arrays.inputs import RandomState, as_count, as_seed
 from cpstat.arrays.ranks import exact_alpha
-from cpstat.evidence.external import digest
-from cpstat.evidence.rows import row_hashes
+from cpstat.calibration.copies import flattery
+from cpstat.calibration.weights import row_weights
+from cpstat.data.rows import Data, digest, row_hashes, warn_of_missing_codes
+from cpstat.models.estimators import classifies
 from cpstat.predictors.base import ConformalPredictor
-from cpstat.predictors.copies import flattery
-from cpstat.predictors.data import Data, warn_of_missing_codes
 from cpstat.predictors.description import describe
-from cpstat.predictors.models import classifies
-from cpstat.predictors.weights import row_weights
 from cpstat.results.comparison import Comparison, Run
-from cpstat.studies.checkpoint import Checkpoint
+from cpstat.studies.checkpoint import Checkpoint, identity
 from cpstat.studies.cluster import on_cluster
-from cpstat.studies.comparison_charts import comparison_charts
-from cpstat.studies.identity import identity
-from cpstat.studies.standings import differences, performance, recommend
+from cpstat.studies.standings import comparison_charts, differences, performance, recommend
 from cpstat.studies.trials import Trials, is_weighted
 from cpstat.version import __version__
 from cpstat.warning import CopiesWarning, warn

@@ -10,12 +10,12 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from cpstat.arrays.agreement import calibration_floor, pair_mean, squared_differences
 from cpstat.arrays.inputs import RandomState, as_count, as_seed, stream
-from cpstat.evidence.rows import distinct_labels
-from cpstat.predictors.data import Data
+from cpstat.data.rows import Data, distinct_labels
+from cpstat.data.splits import Units
+from cpstat.models.estimators import classifies
 from cpstat.predictors.ensemble import EnsemblePredictor
-from cpstat.predictors.models import classifies
-from cpstat.predictors.splits import Units
-from cpstat.results import Chart, Check, Layer
+from cpstat.report.charts import Chart, Layer
+from cpstat.results import Check
 
 ADVICE = {
     "consistent": "More training rows would bring the components closer, and reduce any "

@@ -9,15 +9,15 @@ from sklearn.base import clone
 from sklearn.ensemble import RandomForestRegressor
 
 from cpstat.arrays.inputs import Array, RandomState, as_count, as_seed, stream
-from cpstat.evidence.rows import as_quantity
-from cpstat.forests.r_columns import MOST_LEVELS, as_frame
-from cpstat.forests.r_forest import RForestRegressor
-from cpstat.forests.r_session import call_r
-from cpstat.predictors.data import Data
+from cpstat.data.rows import Data, as_quantity
+from cpstat.data.splits import Units
+from cpstat.models.forests.r_columns import MOST_LEVELS, as_frame
+from cpstat.models.forests.r_forest import RForestRegressor
+from cpstat.models.forests.r_session import call_r
 from cpstat.predictors.forest import ForestOOB
-from cpstat.predictors.splits import Units
-from cpstat.results import Chart, Check, Layer
-from cpstat.results.text import value_text
+from cpstat.report.charts import Chart, Layer
+from cpstat.report.text import value_text
+from cpstat.results import Check
 
 TOLERANCE = 1e-10
 # The largest distance from R that passes, in units of R's distance from itself.

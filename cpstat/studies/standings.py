@@ -1,15 +1,18 @@
-"""From the runs of a comparison to its estimates and its recommendation."""
+"""From the runs of a comparison to its estimates, its charts and its recommendation."""
 
 import math
+import textwrap
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import combinations
 
 import numpy as np
 
 from cpstat.arrays.inputs import Array
-from cpstat.arrays.repeats import mean_interval
-from cpstat.results.comparison import Difference, Performance, Run
-from cpstat.results.text import percent, value_text
+from cpstat.arrays.mean_interval import mean_interval
+from cpstat.report.charts import Chart, Layer
+from cpstat.report.text import percent, value_text
+from cpstat.results.comparison import Difference, Performance, Run, size_name
 
 RunsByName = Mapping[str, Sequence[Run]]
 
@@ -105,3 +108,48 @@ def _passed_over(summary: Sequence[Performance], asked: str) -> list[str]:
                 "needs more calibration rows or, if it is one-sided, limits on y."
             )
     return sentences
+
+
+_KEY = "Grey: single splits. Blue: their mean and its 95% interval."
+
+
+def comparison_charts(
+    runs: RunsByName, alpha: float, task: str, recommended: str | None
+) -> list[Chart]:
+    def values(field: str) -> dict[str, Array]:
+        return {name: column(own, field) for name, own in runs.items()}
+
+    sizes, size = values("size"), size_name(task)
+    finite = {name: own for name, own in sizes.items() if np.isfinite(own).all()}
+    key = _KEY if len(finite) == len(sizes) else f"{_KEY} Infinite mean widths are not drawn."
+    caption = f"{_KEY} Dashed: the coverage that was asked."
+    charts = [_chart("Coverage", caption, "Share covered", values("coverage"), [1 - alpha])]
+    if finite:
+        charts.append(_chart("Size", key, size, finite))
+    if recommended is not None and len(finite) > 1:
+        gaps = {name: own - finite[recommended] for name, own in finite.items()}
+        del gaps[recommended]
+        caption = f"Each minus {recommended}, on the same split. {key}"
+        charts.append(_chart("Size against the recommended", caption, "Difference", gaps, [0]))
+    seconds = {
+        name: fit + values("evaluate_seconds")[name] for name, fit in values("fit_seconds").items()
+    }
+    caption = f"The time to fit and evaluate once, which depends on the machine. {_KEY}"
+    return [*charts, _chart("Cost", caption, "Seconds", seconds, [0])]
+
+
+def _chart(
+    title: str, caption: str, y_label: str, values: dict[str, Array], levels: Sequence[float] = ()
+) -> Chart:
+    places, table = np.arange(len(values), dtype=float), np.array(list(values.values()))
+    mean, low, high = np.array([mean_interval(row) for row in table]).T
+    beside = places[:, None] + np.linspace(-0.32, -0.1, table.shape[1])
+    edges = [-0.6, len(values) - 0.5]
+    layers = (
+        *(Layer("line", edges, [level, level], role="reference") for level in levels),
+        Layer("points", beside.ravel(), table.ravel(), role="reference"),
+        Layer("range", places, low, high),
+        Layer("points", places, mean),
+    )
+    wrap = partial(textwrap.fill, width=18, max_lines=2, placeholder="...")
+    return Chart(title, caption, "Predictor", y_label, layers, tuple(enumerate(map(wrap, values))))

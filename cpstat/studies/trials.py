@@ -9,10 +9,10 @@ import numpy as np
 from sklearn.base import clone
 
 from cpstat.arrays.inputs import Array, as_seed, stream
-from cpstat.evidence import Evidence
-from cpstat.predictors.data import Data
-from cpstat.predictors.splits import Split, Units
-from cpstat.results.disclosure import disclosed
+from cpstat.data.rows import Data
+from cpstat.data.splits import Split, Units
+from cpstat.evidence.record import Evidence
+from cpstat.report.disclosure import disclosed
 from cpstat.warning import CopiesWarning, CpstatWarning, MissingCodeWarning
 
 

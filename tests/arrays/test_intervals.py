@@ -5,8 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cpstat.arrays.grid_search import grid_hull, probe_count
-from cpstat.arrays.intervals import absolute_error, hull
+from cpstat.arrays.intervals import absolute_error, grid_hull, hull, probe_count
 from cpstat.arrays.ridge import accepted_range, largest_accepted
 
 decimals = st.integers(-9999, 9999).map(lambda i: i / 100)

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from scipy import optimize, stats
 
 from cpstat.arrays import bags, tally
-from cpstat.arrays import stability_bounds as bounds
-from cpstat.arrays.instability import TreeNoise, measure
-from cpstat.arrays.plus import LeftOutErrors, cv_plus_coverage, smallest_across
+from cpstat.arrays import stability as bounds
+from cpstat.arrays.jackknife import LeftOutErrors, cv_plus_coverage, smallest_across
 from cpstat.arrays.ranks import exceeds
+from cpstat.arrays.stability import TreeNoise, measure
 from tests.reference import left_out as reference
 from tests.reference.tolerance import margin
 

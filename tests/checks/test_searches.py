@@ -10,7 +10,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import cpstat
 from cpstat import Evidence, InductiveCP, audit, check_conditional_coverage, check_exchangeability
-from cpstat.evidence.binning import Bins
+from cpstat.data.bins import Bins
 from tests.reference.learners import Slope, line
 from tests.reference.tolerance import margin, mean_margin
 

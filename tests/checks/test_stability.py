@@ -10,8 +10,8 @@ from sklearn.linear_model import LinearRegression, Ridge
 
 import cpstat
 from cpstat import CpstatWarning, ForestOOB, Jackknife, JackknifePlusAB
-from cpstat.arrays import instability
-from cpstat.forests import view
+from cpstat.arrays import stability as instability
+from cpstat.models.forests import view
 from tests.reference import left_out as reference
 from tests.reference.tolerance import Z, margin, mean_margin
 

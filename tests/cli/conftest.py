@@ -7,10 +7,10 @@ from click.testing import CliRunner
 
 import cpstat
 from cpstat.cli import main
-from cpstat.cli.features import Roles
-from cpstat.cli.problem import prepare
-from cpstat.cli.tables.reading import read_table
-from cpstat.cli.tables.table import ReadOptions
+from cpstat.cli.runs.features import Roles
+from cpstat.cli.runs.problem import prepare
+from cpstat.tables.reading import read_table
+from cpstat.tables.table import ReadOptions
 
 
 @pytest.fixture

@@ -12,11 +12,12 @@ import pytest
 from click.testing import CliRunner
 
 import cpstat
+import cpstat.cli.runs.audit
 from cpstat import datasets, results
-from cpstat.cli import audit as command
-from cpstat.cli import auditing, main, options
+from cpstat.checks.audit import audit as command
+from cpstat.cli import main, options, runs
 from cpstat.cli.models import MODELS, build_model
-from cpstat.results import disclosure
+from cpstat.report import disclosure
 
 USUAL = ("data.csv", "--target", "outcome")
 
@@ -236,7 +237,7 @@ def test_an_interruption_is_not_a_failed_audit(monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(auditing, "run_audit", interrupt)
+    monkeypatch.setattr(runs.audit, "run_audit", interrupt)
     assert invoke(*USUAL).exit_code == 130
 
 

@@ -12,7 +12,7 @@ USUAL = "compare sold.csv --target price --splits 3 --json c.json"
 
 @pytest.fixture(autouse=True)
 def _no_drawing(houses, monkeypatch):
-    monkeypatch.setattr("cpstat.report.html.image", lambda charts: b"")
+    monkeypatch.setattr("cpstat.report.plots.image", lambda charts: b"")
 
 
 def stored():

@@ -6,9 +6,9 @@ import pytest
 from click.testing import CliRunner
 
 import cpstat
-from cpstat.cli import audit as command
+from cpstat.checks.audit import audit as command
 from cpstat.cli import main
-from cpstat.forests import r_session
+from cpstat.models.forests import r_session
 
 
 @pytest.fixture

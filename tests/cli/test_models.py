@@ -4,7 +4,7 @@ import pytest
 from sklearn.base import is_classifier
 
 from cpstat.cli.models import MODELS, MOST_SVM_ROWS, build_model
-from cpstat.predictors.encoding import MOST_LEVELS, TableEncoder
+from cpstat.data.encoding import MOST_LEVELS, TableEncoder
 
 
 @pytest.mark.parametrize("task", ["classification", "regression"])

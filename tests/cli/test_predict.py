@@ -8,9 +8,8 @@ import pandas as pd
 import pytest
 
 import cpstat
-from cpstat.cli.methods import build_predictor
 from cpstat.cli.models import build_model
-from cpstat.cli.settings import Settings
+from cpstat.cli.predictors import Settings, build_predictor
 
 FILES = "predict sold.csv --target price --new new.csv"
 USUAL = f"{FILES} --model linear"

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from cpstat import datasets
-from cpstat.cli.problem import Sample, split
+from cpstat.cli.runs.problem import Sample, split
 
 
 def with_target(values):

@@ -6,7 +6,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from cpstat.cli.tables import limits
+from cpstat.tables import table as limits
 
 
 def as_csv(frame, **options):

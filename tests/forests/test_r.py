@@ -13,7 +13,7 @@ from sklearn.ensemble import RandomForestRegressor
 import cpstat
 from cpstat import CpstatWarning, ForestOOB, RForestClassifier, RForestRegressor
 from cpstat.cli import main
-from cpstat.forests import view
+from cpstat.models.forests import view
 from tests.reference import left_out as reference
 
 pytest.importorskip("rpy2")

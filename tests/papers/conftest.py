@@ -2,9 +2,9 @@ import pytest
 
 from cpstat.papers import linusson2017, wang2023
 from cpstat.papers.judging import Statement, mean_of
-from cpstat.papers.trials import Findings
+from cpstat.papers.repeats import Findings
 from cpstat.papers.wang2023.settings import Size
-from cpstat.results import Chart, Layer
+from cpstat.report.charts import Chart, Layer
 from cpstat.results.reproduction import Panels
 
 

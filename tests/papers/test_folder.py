@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 import cpstat
-from cpstat.cli.reproduce import reproduce_command
+from cpstat.cli.commands.reproduce import reproduce_command
 
 
 def contents(folder):

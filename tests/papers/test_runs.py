@@ -12,10 +12,10 @@ import cpstat
 from cpstat.papers import linusson2017, wang2023
 from cpstat.papers.linusson2017.claims import paper_claims
 from cpstat.papers.linusson2017.experiment import Splits, _describe, one_split
-from cpstat.papers.linusson2017.ranking import Rows
-from cpstat.papers.trials import Runner
-from cpstat.papers.wang2023.comparison import METHODS, compare_methods
+from cpstat.papers.linusson2017.shortcuts import Rows
+from cpstat.papers.repeats import Runner
 from cpstat.papers.wang2023.experiment import why_not_r
+from cpstat.papers.wang2023.methods import METHODS, compare_methods
 from cpstat.papers.wang2023.settings import Size
 
 

@@ -18,7 +18,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 import cpstat
 from cpstat import CpstatWarning, ForestOOB
-from cpstat.forests import view
+from cpstat.models.forests import view
 from tests.reference import left_out as reference
 from tests.reference.tolerance import margin, mean_margin
 

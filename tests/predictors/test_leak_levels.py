@@ -10,9 +10,9 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import cpstat
 from cpstat.bridge.training_rows import recalls_labels, recalls_outcomes
-from cpstat.predictors.copies import score_better
-from cpstat.predictors.data import Data
-from cpstat.predictors.training_rows import sign_of_training
+from cpstat.calibration.copies import score_better
+from cpstat.data.rows import Data
+from cpstat.models.training_rows import sign_of_training
 from tests.reference.learners import line
 from tests.reference.tolerance import margin
 

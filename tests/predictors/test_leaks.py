@@ -22,8 +22,8 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from xgboost import XGBRegressor
 
 import cpstat
-from cpstat.predictors.data import Data
-from cpstat.predictors.training_rows import require_unseen
+from cpstat.data.rows import Data
+from cpstat.models.training_rows import require_unseen
 from cpstat.warning import CopiesWarning
 from tests.reference.learners import Nearest, line, three_classes
 from tests.reference.tolerance import margin, mean_margin

@@ -27,7 +27,7 @@ from xgboost import XGBRegressor
 
 import cpstat
 from cpstat.arrays.missing_codes import missing_codes
-from cpstat.evidence.rows import row_hashes
+from cpstat.data.rows import row_hashes
 from tests.reference.learners import line
 
 X, y = line(300, np.random.default_rng(0))

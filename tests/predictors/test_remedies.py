@@ -25,7 +25,7 @@ from cpstat import (
     Quantiles,
     Residual,
 )
-from cpstat.predictors.encoding import TableEncoder
+from cpstat.data.encoding import TableEncoder
 from tests.reference.learners import Slope, Votes, line, three_classes
 from tests.reference.tolerance import margin, mean_margin
 

@@ -16,8 +16,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import cpstat
-from cpstat.evidence.edges import round_edges
-from cpstat.results.disclosure import Quoting, disclosed
+from cpstat.data.bins import round_edges
+from cpstat.report.disclosure import Quoting, disclosed
 
 pytestmark = pytest.mark.filterwarnings("ignore::cpstat.CpstatWarning")
 

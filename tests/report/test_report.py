@@ -13,9 +13,9 @@ import numpy as np
 import pytest
 
 import cpstat
+from cpstat.report.charts import Chart, Layer
 from cpstat.report.plots import image
-from cpstat.results import Chart, Layer
-from cpstat.results.text import percent
+from cpstat.report.text import percent
 from tests.reference.learners import Slope, Votes, line, three_classes
 
 HOSTILE = "<script>alert(1)</script> $x_$ =1+1 費用"

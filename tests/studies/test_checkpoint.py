@@ -101,7 +101,7 @@ def test_edited_code_under_the_same_name_is_another_predictor(run, edit):
 
 def test_a_new_process_recognises_the_same_predictor():
     script = (
-        "import pandas as pd; from cpstat.studies.identity import identity\n"
+        "import pandas as pd; from cpstat.studies.checkpoint import identity\n"
         "from sklearn.linear_model import Ridge\n"
         "class Own(Ridge):\n"
         "    def fit(self, X, y): return X in {'a', 'b', 'c', 'd'}\n"

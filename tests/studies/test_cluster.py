@@ -91,7 +91,7 @@ def test_a_worker_killed_midway_changes_no_number(client, tmp_path):
 )
 def test_each_command_refits_on_the_cluster(client, tmp_path, monkeypatch, command):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("cpstat.report.html.image", lambda charts: b"")
+    monkeypatch.setattr("cpstat.report.plots.image", lambda charts: b"")
     pd.DataFrame({"x": X[:200, 0], "y": y[:200]}).to_csv("data.csv", index=False)
 
     def run(*more):

@@ -6,7 +6,7 @@ from cpstat.papers.linusson2017.claims import open_questions, paper_claims
 from cpstat.papers.linusson2017.experiment import FOLDS, FULL, QUICK, Plan, Splits, one_split
 from cpstat.papers.linusson2017.extensions import extra_figures, tables
 from cpstat.papers.linusson2017.figures import paper_figures
-from cpstat.papers.trials import Findings, Runner
+from cpstat.papers.repeats import Findings, Runner
 
 __all__ = ["CITATION", "FULL", "QUICK", "run"]
 

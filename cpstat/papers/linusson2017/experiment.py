@@ -21,7 +21,7 @@ from cpstat.arrays.merging import apply_rule
 from cpstat.arrays.p_values import smoothing_draws
 from cpstat.arrays.uniformity import counts_at, miscalibration_area
 from cpstat.datasets import load
-from cpstat.papers.linusson2017.ranking import Counts, Rows, component_scores, smaller_forests
+from cpstat.papers.linusson2017.shortcuts import Counts, Rows, component_scores, smaller_forests
 from cpstat.predictors.aggregated import AggregatedCP, CrossCP
 from cpstat.predictors.inductive import InductiveCP
 from cpstat.predictors.recalibrated import RecalibratedCP

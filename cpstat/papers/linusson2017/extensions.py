@@ -17,7 +17,7 @@ from cpstat.papers.linusson2017.experiment import (
     other_learners,
 )
 from cpstat.papers.linusson2017.figures import lettered, rule_row
-from cpstat.results import Chart, Layer
+from cpstat.report.charts import Chart, Layer
 from cpstat.results.reproduction import Panels, Table
 
 FORESTS = list(map(forest_name, FOREST_SIZES))

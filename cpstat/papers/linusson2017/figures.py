@@ -7,11 +7,11 @@ import numpy as np
 
 from cpstat.arrays.agreement import bates_cdf
 from cpstat.arrays.inputs import Array
-from cpstat.checks.ranking_charts import joint_ranks
+from cpstat.checks.agreement import joint_ranks
 from cpstat.papers.drawing import mean_line
 from cpstat.papers.linusson2017.claims import READINGS
 from cpstat.papers.linusson2017.experiment import FOLDS, FOREST_SIZES, LEVELS, Splits, forest_name
-from cpstat.results import Chart, Layer
+from cpstat.report.charts import Chart, Layer
 from cpstat.results.reproduction import Panels
 
 EDGES = np.linspace(0, 1, 21)

@@ -3,17 +3,17 @@
 from dataclasses import replace
 from functools import partial
 
-from cpstat.papers.trials import Findings, Runner, Trial
+from cpstat.papers.repeats import Findings, Runner, Trial
 from cpstat.papers.wang2023.claims import cauchy_claims, growth_claims, table_claims
-from cpstat.papers.wang2023.comparison import compare_methods
-from cpstat.papers.wang2023.exhibits import (
+from cpstat.papers.wang2023.experiment import TAILS, grow, r_cauchy, why_not_r
+from cpstat.papers.wang2023.figures import (
     cauchy_figure,
     cauchy_table,
     growth_figure,
     growth_table,
     method_table,
 )
-from cpstat.papers.wang2023.experiment import TAILS, grow, r_cauchy, why_not_r
+from cpstat.papers.wang2023.methods import compare_methods
 from cpstat.papers.wang2023.settings import ALPHA, EPSILON, FULL, NU, QUICK, Plan
 
 __all__ = ["CITATION", "FULL", "QUICK", "run"]

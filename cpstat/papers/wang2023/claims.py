@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 from cpstat.papers.judging import Statement, largest_gap, mean_of, share_of
-from cpstat.papers.wang2023.comparison import LIMIT, METHODS
 from cpstat.papers.wang2023.experiment import Growth, Measured, along, column
+from cpstat.papers.wang2023.methods import LIMIT, METHODS
 from cpstat.papers.wang2023.settings import ALPHA, EPSILON, FULL, NU, Plan
 from cpstat.results.reproduction import Claim
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from cpstat.arrays.inputs import Array, as_seed
-from cpstat.checks.stability_charts import error_chart
-from cpstat.forests.r_forest import RForestRegressor
+from cpstat.checks.stability import error_chart
+from cpstat.models.forests.r_forest import RForestRegressor
 from cpstat.papers.wang2023.settings import ALPHA, EPSILON, NU, Plan, forest
 from cpstat.predictors.forest import ForestOOB
 from cpstat.results import Stability

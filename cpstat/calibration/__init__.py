@@ -1,0 +1,1 @@
+"""Calibration scores, and the categories and weights under which new scores are ranked."""

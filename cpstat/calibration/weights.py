@@ -1,0 +1,83 @@
+"""Weights that make calibration rows stand for rows whose X has another distribution."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+
+from cpstat.arrays.inputs import Array, RandomState, as_seed, as_vector
+from cpstat.calibration.calibrator import effective_size
+from cpstat.calibration.mondrian import column
+from cpstat.data.encoding import AnyTable
+from cpstat.data.rows import Data, as_features, match_columns, stack
+from cpstat.models.estimators import classifies, fit_model, probabilities
+
+
+def row_weights(weights: Any, X: Any) -> Array | None:
+    if weights is None:
+        return None
+    if not callable(weights) and not isinstance(weights, str | int):
+        raise ValueError(
+            "New rows need a weight too, so weights is a function of X or a column's name. "
+            "To estimate one, use estimate_weights."
+        )
+    values = as_vector(
+        weights(X) if callable(weights) else column(X, weights, "weights"), "weights"
+    )
+    if len(values) != X.shape[0] or not ((values >= 0) & (values < np.inf)).all():
+        raise ValueError(
+            f"weights must give each of the {X.shape[0]:,} rows a finite number, 0 or more; "
+            f"it gave {len(values):,}, from {values.min():g} to {values.max():g}."
+        )
+    return values
+
+
+@dataclass(frozen=True, repr=False)
+class EstimatedWeights:
+    """A function of X. ``effective_sample_size`` is what the source rows are worth under it."""
+
+    classifier: Any
+    names: Array | None
+    prior_odds: float
+    effective_sample_size: float = np.nan
+
+    def __call__(self, X: Any) -> Array:
+        X = match_columns(as_features(X), self.names, None)
+        source, target = probabilities(self.classifier, X, np.array([0, 1])).clip(min=1e-6).T
+        return target / source / self.prior_odds
+
+    def __repr__(self) -> str:
+        return f"estimated weights, worth {self.effective_sample_size:,.0f} rows"
+
+
+def estimate_weights(
+    X_source: Any, X_target: Any, *, classifier: Any = None, random_state: RandomState = 0
+) -> EstimatedWeights:
+    """Estimate how much likelier each X is among the target rows than among the source rows.
+
+    The source rows are those that the predictor is fitted on; the target rows need no labels.
+    The ratio is the odds from a ``classifier`` that tells them apart: by default logistic
+    regression, which is right when the log ratio is linear in the columns. Pass the result as a
+    predictor's ``weights``.
+    """
+    source = as_features(X_source)
+    names = source.columns.to_numpy(dtype=object) if isinstance(source, pd.DataFrame) else None
+    width = source.shape[1] if len(source.shape) > 1 else None
+    target = match_columns(as_features(X_target), names, width)
+    if names is not None and not isinstance(target, pd.DataFrame):
+        target = pd.DataFrame(target, columns=names)
+    if classifier is None:
+        classifier = make_pipeline(AnyTable(), LogisticRegression(max_iter=1_000))
+    if not classifies(classifier):
+        raise TypeError("classifier must be a classifier: it tells source rows from target rows.")
+    sizes = source.shape[0], target.shape[0]
+    model = fit_model(
+        classifier, Data(stack(source, target), np.repeat([0, 1], sizes)), as_seed(random_state)
+    )
+    odds = sizes[1] / sizes[0]
+    return EstimatedWeights(
+        model, names, odds, effective_size(EstimatedWeights(model, names, odds)(source))
+    )

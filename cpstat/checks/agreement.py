@@ -1,0 +1,234 @@
+"""Do an aggregate's components rank rows alike, and what does their disagreement cost?"""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from cpstat.arrays import agreement
+from cpstat.arrays.inputs import Array
+from cpstat.arrays.merging import RULES
+from cpstat.arrays.uniformity import miscalibration_area, noise_area
+from cpstat.checks import remedies
+from cpstat.checks.arguments import require_inputs
+from cpstat.evidence.record import Components, Evidence
+from cpstat.report.charts import Chart, Layer
+from cpstat.report.text import percent, value_text
+from cpstat.results import Check
+
+FEWEST_ROWS = 10
+
+
+def has_components(evidence: Evidence) -> bool:
+    components = evidence.components
+    return components is not None and components.ranks.shape[1] > 1 and len(evidence) >= FEWEST_ROWS
+
+
+def require_components(evidence: Evidence, check: str) -> Components:
+    if evidence.components is None or not has_components(evidence):
+        raise ValueError(
+            f"{check} compares the components of an aggregated predictor. Use the evidence of a "
+            f"CrossCP, BootstrapCP or AggregatedCP with 2 or more components, on {FEWEST_ROWS} or "
+            "more test rows."
+        )
+    return evidence.components
+
+
+# A predicted area below this is of no practical weight.
+SMALL_AREA = 0.02
+REMEDIES = {
+    "model instability": "Or use a more stable learner, such as a forest with more trees.",
+    "calibration noise": "Or give each component more calibration rows, with fewer folds.",
+}
+
+
+def check_ranking(evidence: Evidence, *, significance: float = 0.05) -> Check:
+    """Estimate how alike the components rank the test rows (Linusson et al., Definition 4).
+
+    The statistic is the mean pairwise rank correlation. The details split the disagreement by
+    its source, and predict the miscalibration that it causes. Intervals have the confidence
+    ``1 - significance``. It is an estimate, so it has no p-value.
+    """
+    require_inputs(evidence, significance)
+    components = require_components(evidence, "check_ranking")
+    ranks = components.ranks
+    m, K = ranks.shape
+    z = stats.t.isf(significance / 2, m - 1)
+    standard = agreement.standard_ranks(ranks)
+    correlations = standard.T @ standard / m
+    rho, error = agreement.pair_mean(correlations), agreement.correlation_error(standard)
+    low, high = max(rho - z * error, -1 / (K - 1)), min(rho + z * error, 1.0)
+    parts = agreement.split_disagreement(
+        components.starts, components.widths, components.overlap, components.ties == "independent"
+    )
+    rule = components.merge if components.merge in RULES else "mean"
+    areas = [agreement.predicted_area(r, K, rule, components.order) for r in (rho, low, high)]
+    # Neighbours in a ring stand for all pairs, so that memory does not grow as K squared.
+    gaps = abs(ranks - np.roll(ranks, 1, axis=1))
+    assert evidence.p_values is not None
+    details: dict[str, Any] = {
+        "rank_correlation_interval": (low, high),
+        "kendall_w": agreement.kendall_w(rho, K),
+        "kendall_w_interval": [agreement.kendall_w(r, K) for r in (low, high)],
+        **_mean_with_interval("mean_rank_difference", gaps.mean(axis=1), z),
+        "rank_difference_quantiles_50_90_99": np.quantile(gaps, [0.5, 0.9, 0.99]),
+        **_mean_with_interval("mean_squared_difference", agreement.squared_differences(ranks), z),
+        **{name.replace(" ", "_").replace("-", "_"): part for name, part in parts.items()},
+        "outlying_component": agreement.outlying_component(correlations, error),
+        "predicted_area": areas[0],
+        "predicted_area_interval": (min(areas), max(areas)),
+        "observed_area": miscalibration_area(np.sort(evidence.p_values)),
+        "area_by_chance": noise_area(evidence.urns or ()),
+        "mean_size": components.mean_size,
+        "recalibrated_size": components.recalibrated_size,
+    }
+    if (outlier := details["outlying_component"]) is not None:
+        # Counted from 1, as in the chart, so that it reads the same in every language.
+        details["outlying_component"] = outlier + 1
+    verdict, cause = _judge(details, rule, K, components.order)
+    return Check(
+        name="ranking",
+        title="Ranking agreement",
+        statistic=rho,
+        pvalue=None,
+        verdict=verdict,
+        finding=" ".join(_finding(evidence, components, rho, parts, details, cause)),
+        advice=_advice(evidence, verdict, cause, parts),
+        method=(
+            "The statistic is Spearman's correlation between two components' p-values for the true "
+            "outcome, averaged over pairs. Intervals are approximate, over test rows, for these "
+            "fitted components. The predicted area is an estimate from a Gaussian copula with "
+            "that correlation. The verdict is miscalibrated if it is over twice the area by "
+            "chance. The recalibrated size is an estimate, made on the test rows."
+        ),
+        details=details,
+        charts=ranking_charts(ranks, gaps, correlations),
+        cause=cause,
+    )
+
+
+def _mean_with_interval(name: str, per_row: Array, z: float) -> dict[str, Any]:
+    mean, half = per_row.mean(), z * per_row.std(ddof=1) / math.sqrt(len(per_row))
+    return {name: mean, f"{name}_interval": (max(0.0, mean - half), mean + half)}
+
+
+def _judge(details: dict[str, Any], rule: str, K: int, order: int) -> tuple[str, str | None]:
+    least, most = details["predicted_area_interval"]
+    verdict = "consistent" if most <= SMALL_AREA else "inconclusive"
+    if least > 2 * details["area_by_chance"]:
+        verdict = "miscalibrated"
+    elif details["area_by_chance"] <= SMALL_AREA:
+        verdict = "consistent"
+    if agreement.predicted_area(1, K, rule, order) > SMALL_AREA:
+        return verdict, "merging rule"
+    # It is blamed only if it can account for a fair part of what was seen.
+    explains = least > max(details["observed_area"] / 3, details["area_by_chance"] / 2)
+    return verdict, "ranking disagreement" if explains else None
+
+
+def _finding(
+    evidence: Evidence,
+    components: Components,
+    rho: float,
+    parts: dict[str, float],
+    details: dict[str, Any],
+    cause: str | None,
+) -> list[str]:
+    sentences = []
+    if cause == "merging rule":
+        careless = RULES[components.merge].factor is None
+        fault = (
+            "treats the components as independent, and so counts the same evidence many times"
+            if careless
+            else "guards against the worst dependence, and so gives p-values that are too large"
+        )
+        sentences.append(f"The merging rule is the cause: {components.merge!r} {fault}.")
+    elif cause:
+        sentences.append(
+            "Ranking disagreement between the components pulls their merged p-values to the middle."
+        )
+    total = sum(parts.values()) or 1.0
+    ordered = sorted(parts.items(), key=lambda part: -part[1])
+    shares = ", ".join(f"{round(100 * part / total)}% {name}" for name, part in ordered if part)
+    sentences.append(
+        f"Their rank correlation is {rho:.2f}, which predicts a miscalibration area of "
+        f"{details['predicted_area']:.3f}; {details['observed_area']:.3f} was observed."
+    )
+    if shares:
+        sentences.append(f"The disagreement is {shares}.")
+    if (outlier := details["outlying_component"]) is not None:
+        sentences.append(f"Component {outlier}, counting from 1, stands apart from the rest.")
+    now, mended = components.mean_size, components.recalibrated_size
+    if cause and min(now, mended) > 0 and math.isfinite(now + mended):
+        what = "set size" if evidence.task == "classification" else "width"
+        change = f"{percent(abs(mended / now - 1))} {'less' if mended <= now else 'more'}"
+        sentences.append(
+            f"The mean {what} is {value_text(now)}; recalibrated it would be about "
+            f"{value_text(mended)}, or {change}."
+        )
+    return sentences
+
+
+def _advice(evidence: Evidence, verdict: str, cause: str | None, parts: dict[str, float]) -> str:
+    advice = [
+        f"Recalibrate it, which is exactly valid for any learner: {remedies.recalibrate(evidence)}."
+    ]
+    if cause == "merging rule":
+        mean = remedies.setting(evidence, "merge", "mean")
+        return f"{advice[0]} Or take the mean, which is calibrated when components agree: {mean}."
+    if cause or verdict == "miscalibrated":
+        advice.append(REMEDIES[max(REMEDIES, key=parts.__getitem__)])
+        if parts["tie-breaking"] > sum(parts.values()) / 4:
+            shared = remedies.setting(evidence, "ties", "shared")
+            advice.append(f"One draw per row removes the part due to tie-breaking: {shared}.")
+        return " ".join(advice)
+    if verdict == "inconclusive":
+        return "The disagreement may matter, but these rows are too few to show it. Use more."
+    return "The components agree well enough for no miscalibration to show at this sample size."
+
+
+_MOST_POINTS = 1_000
+
+
+def joint_ranks(ranks: Array, title: str = "Ranks from two components") -> Chart:
+    """Figure 5 of Linusson et al., for the first two components."""
+    shown = ranks[:: 1 + (len(ranks) - 1) // _MOST_POINTS].round(4)
+    edges = np.linspace(0, 1, 11)
+    return Chart(
+        title,
+        "Each margin is uniform, since each component is valid alone. Their mean stays uniform "
+        "only if the points lie on the diagonal.",
+        "Component 1",
+        "Component 2",
+        (
+            Layer("points", shown[:, 0], shown[:, 1]),
+            Layer("line", [0, 1], [0, 1], role="reference"),
+            Layer("top margin", edges, np.histogram(ranks[:, 0], edges)[0]),
+            Layer("side margin", edges, np.histogram(ranks[:, 1], edges)[0]),
+        ),
+    )
+
+
+def ranking_charts(ranks: Array, gaps: Array, correlations: Array) -> tuple[Chart, ...]:
+    K = len(correlations)
+    density, edges = np.histogram(gaps, bins=25, range=(0, 1), density=True)
+    differences = Chart(
+        "Rank differences",
+        "The gap between two components' normalised ranks for the same row.",
+        "Absolute difference",
+        "Density",
+        (
+            Layer("bars", edges, density, label="Observed"),
+            Layer("line", [0, 1], [2, 0], label="Independent components", role="reference"),
+        ),
+    )
+    by_component = Chart(
+        "Agreement by component",
+        "Each component's mean rank correlation with the others.",
+        "Component",
+        "Rank correlation",
+        (Layer("bars", np.arange(K + 1) + 0.5, (correlations.sum(axis=1) - 1) / (K - 1)),),
+        tuple((number, str(number)) for number in range(1, K + 1, 1 + K // 13)),
+    )
+    return joint_ranks(ranks), differences, by_component

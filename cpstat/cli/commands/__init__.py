@@ -1,0 +1,1 @@
+"""Each command's options. Its work is in ``runs``, imported late so that --help is fast."""

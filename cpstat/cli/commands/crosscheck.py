@@ -1,0 +1,80 @@
+"""`cpstat crosscheck`: compare forest intervals with R's on a table."""
+
+from typing import Any
+
+import click
+
+from cpstat.cli.combinations import check_source
+from cpstat.cli.console import BadInput, open_console, print_result
+from cpstat.cli.options import (
+    OUTPUT_FILE,
+    Command,
+    Share,
+    column_options,
+    file_options,
+    gather,
+    quiet_option,
+    source_options,
+)
+from cpstat.cli.output_paths import check_report_paths, input_paths
+from cpstat.report.files import deliver
+
+
+@click.command("crosscheck", cls=Command, context_settings={"show_default": True})
+@source_options
+@column_options
+@click.option("--json", type=OUTPUT_FILE, help="Also write the result as JSON.")
+@click.option("--alpha", default=0.1, help="Error rate of the intervals that are compared.")
+@click.option("--nu", type=Share(), default=0.05, help="Share of changes above epsilon.")
+@click.option("--trees", type=click.IntRange(2), default=100, help="Size of every forest.")
+@click.option("--seeds", type=click.IntRange(2), default=4, help="Forests of each kind.")
+@click.option("--seed", type=click.IntRange(0), default=0, help="Fixes every random choice.")
+@file_options
+@quiet_option
+@click.pass_context
+def crosscheck_command(context: click.Context, /, **given: Any) -> None:
+    """Check cpstat's forest intervals against R's randomForest. It needs R and rpy2.
+
+    The exit status is 0 when they agree, 1 when they do not, 2 on bad input or without R.
+
+    \b
+      cpstat crosscheck houses.csv --target price
+      cpstat crosscheck --example ames
+    """
+    check_source(context, given)
+    if given["groups"]:
+        context.fail("The comparison makes no promise of coverage, so use --drop for --groups.")
+    with open_console(steps=2, quiet=given["quiet"]) as console:
+        with console.step("Reading"):
+            if given["json"]:
+                check_report_paths({"--json": given["json"]}, input_paths(given))
+            import cpstat
+            from cpstat.cli.runs.features import Roles
+            from cpstat.cli.runs.sources import Source, load_problem
+            from cpstat.report.files import strict_json
+            from cpstat.tables.table import ReadOptions
+
+            source = gather(Source, given)
+            problem = load_problem(source, gather(ReadOptions, given), gather(Roles, given))
+        if problem.task != "regression":
+            raise BadInput(
+                f"crosscheck compares intervals, but the task is {problem.task}, because "
+                f"{problem.task_reason}. Give a numeric target, with --task regression if needed."
+            )
+        for note in [] if given["quiet"] else problem.notes:
+            console.say(note)
+        with console.step("Comparing"):
+            check = cpstat.check_r_parity(
+                problem.samples[0].X,
+                problem.samples[0].y,
+                ntree=given["trees"],
+                n_seeds=given["seeds"],
+                alpha=given["alpha"],
+                nu=given["nu"],
+                random_state=given["seed"],
+            )
+        if given["json"]:
+            deliver(strict_json(check.to_dict()), given["json"])
+    if not given["quiet"]:
+        print_result(str(check))
+    context.exit(int(check.verdict != "consistent"))

@@ -1,0 +1,67 @@
+"""Checks output paths before the work starts, so that neither time nor a file is lost."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+_WRITTEN_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".pq")
+_DATA_SUFFIXES = {*_WRITTEN_SUFFIXES, ".tab", ".xlsm", ".xls"}
+
+
+def input_paths(given: Mapping[str, Any]) -> list[Path]:
+    return [path for name in ("file", "test", "new", "shift_to") if (path := given.get(name))]
+
+
+def check_report_paths(reports: Mapping[str, Path], inputs: Iterable[Path]) -> None:
+    """`reports` maps each option to the path that it was given."""
+    _check_paths(reports, inputs)
+    for option, path in reports.items():
+        if path.suffix.lower() in _DATA_SUFFIXES:
+            raise ValueError(
+                f"{option} {path} is named like a data file. "
+                "Reports are HTML (--out) or JSON (--json)."
+            )
+
+
+def check_table_path(option: str, path: Path, inputs: Iterable[Path]) -> None:
+    _check_paths({option: path}, inputs)
+    if path.suffix.lower() not in _WRITTEN_SUFFIXES:
+        raise ValueError(f"{option} {path} must end in one of {', '.join(_WRITTEN_SUFFIXES)}.")
+
+
+def write_reports(result: Any, html: Path, json: Path | None) -> None:
+    """Both are rendered before either is written, so a failure leaves no mismatched pair."""
+    from cpstat.report.files import deliver
+
+    texts = {html: result.to_html()} | ({json: result.to_json()} if json else {})
+    for path, text in texts.items():
+        deliver(text, path)
+
+
+def _check_paths(outputs: Mapping[str, Path], inputs: Iterable[Path]) -> None:
+    taken = dict.fromkeys(inputs, "an input file")
+    for option, path in outputs.items():
+        for other, role in taken.items():
+            if _same_file(path, other):
+                raise ValueError(f"{option} {path} is also {role}. Choose another name.")
+        if fault := _fault(path):
+            raise ValueError(f"{option} {path} {fault}")
+        taken[path] = f"given to {option}"
+
+
+def _same_file(first: Path, second: Path) -> bool:
+    if first.exists() and second.exists():
+        return first.samefile(second)
+    return os.path.realpath(first) == os.path.realpath(second)
+
+
+def _fault(path: Path) -> str | None:
+    folder = Path(os.path.realpath(path)).parent
+    if path.exists() and not path.is_file():
+        return "is a folder or a device. Give the name of a file."
+    if not folder.is_dir():
+        return "is in a folder that does not exist. Create the folder first."
+    if not os.access(folder, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
+        return "is not writable. Choose another place."
+    return None

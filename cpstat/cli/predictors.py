@@ -1,0 +1,277 @@
+"""The choices of --method, the options that each takes, and the predictor that they make."""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+import cpstat
+from cpstat.cli.models import DEFAULT_TREES, FORESTS, MODELS, build_model
+from cpstat.cli.options import TABLE_FILE, Share, together
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Each field is named after its command-line option."""
+
+    model: str
+    trees: int | None
+    method: str
+    seed: int
+    jobs: int
+    alpha: float = 0.1
+    scheduler: str | None = None
+    # None leaves the predictor's own default.
+    calibration_size: float | None = None
+    nonconformity: str | None = None
+    folds: int | None = None
+    components: int | None = None
+    resampling: str | None = None
+    merge: str | None = None
+    ties: str | None = None
+    holdout_size: float | None = None
+    scoring: str | None = None
+    rule: str | None = None
+    minmax: bool | None = None
+    bags: str | None = None
+    side: str | None = None
+    limits: tuple[float, float] | None = None
+    mondrian_bins: int | None = None
+    shift_to: Path | None = None
+    # Names as typed, until `remedies.resolve` makes them arguments of a predictor.
+    mondrian: Any = None
+    weights: Any = None
+
+
+@dataclass(frozen=True)
+class Margin:
+    """The stability options of the forest and jackknife methods."""
+
+    epsilon: float | str | None = None
+    deflate: bool | None = None
+    nu: float | None = None
+    y_range: tuple[float, float] | None = None
+
+    def arguments(self, predictor: Any, X: Any) -> dict[str, Any]:
+        """Those that were given, with the stability on X measured if epsilon asks for it."""
+        given = {name: value for name, value in vars(self).items() if value is not None}
+        if isinstance(self.epsilon, str):
+            measuring = {name: given[name] for name in ("nu", "y_range") if name in given}
+            stability = predictor.stability(X, **measuring)
+            given["epsilon"] = stability if self.epsilon == "measured" else stability.a_priori
+        return given
+
+
+@dataclass(frozen=True)
+class Method:
+    """``options`` are the fields of Settings that the predictor takes as arguments."""
+
+    predictor: str
+    options: tuple[str, ...]
+    # Whether --jobs goes to the predictor's refits, and not to the model.
+    refits: bool = True
+
+
+NONCONFORMITIES = (
+    "auto", "probability", "margin", "aps", "raps", "absolute", "normalised", "neighbours",
+    "tree_spread", "quantile", "signed", "upper", "lower",
+)  # fmt: skip
+_DIFFICULTIES = {"normalised": "model", "neighbours": "neighbours", "tree_spread": "trees"}
+
+_SCORE = ("nonconformity", "side", "limits")
+_REMEDIES = (*_SCORE, "mondrian", "mondrian_bins", "weights", "shift_to")
+_MERGED = ("components", "resampling", "merge", "calibration_size")
+METHODS = {
+    "inductive": Method("InductiveCP", (*_REMEDIES, "calibration_size"), refits=False),
+    "cross": Method("CrossCP", (*_REMEDIES, "folds", "ties")),
+    "bootstrap": Method("BootstrapCP", (*_REMEDIES, "components", "ties")),
+    "aggregated": Method("AggregatedCP", (*_REMEDIES, *_MERGED, "ties")),
+    "recalibrated": Method("AggregatedCP", (*_SCORE, *_MERGED, "holdout_size")),
+    "transductive": Method("TransductiveCP", ("nonconformity", "scoring")),
+    "oob": Method("ForestOOB", (*_REMEDIES, "rule"), refits=False),
+    "jackknife": Method("Jackknife", ()),
+    "jackknife-plus": Method("JackknifePlus", ("minmax",)),
+    "cv-plus": Method("CVPlus", ("folds",)),
+    "jackknife-plus-ab": Method("JackknifePlusAB", ("components", "bags")),
+}
+AGGREGATES = ("cross", "bootstrap", "aggregated")
+STABLE = ("oob", "jackknife", "jackknife-plus", "cv-plus", "jackknife-plus-ab")
+# Leaving one out keeps a fitted model per row, and a forest's size grows with the rows too.
+_MOST_FOREST_REFITS = 300
+_MOST_REFITS = 5_000
+_ARGUMENTS = {"folds": "n_folds", "components": "n_components"}
+
+
+def needs_forest(method: str, bags: str | None) -> bool:
+    return method == "oob" or (method == "jackknife-plus-ab" and bags == "forest")
+
+
+def _require_feasible(name: str, task: str, n_rows: int, model: str) -> None:
+    if name in STABLE and name != "oob" and task != "regression":
+        raise ValueError(
+            f"--method {name} makes intervals, but the task is {task}. Use --method cross or oob."
+        )
+    most = _MOST_FOREST_REFITS if model in FORESTS else _MOST_REFITS
+    if name in ("jackknife", "jackknife-plus") and n_rows > most:
+        raise ValueError(
+            f"--method {name} keeps a fit for each training row, so with --model {model} it takes "
+            f"up to {most:,}; there are {n_rows:,}. Use --method cv-plus or oob."
+        )
+
+
+def _score(task: str, settings: Settings) -> Any:
+    name = settings.nonconformity or "auto"
+    shape = {o: value for o in ("side", "limits") if (value := getattr(settings, o)) is not None}
+    if shape and task != "regression":
+        raise ValueError(
+            f"--side, --limits, --quantile and --exceed are for numbers, but the task is {task}."
+        )
+    if name == "quantile":
+        return cpstat.Quantiles(alpha=settings.alpha, **shape)
+    if not shape or name in ("probability", "margin", "aps", "raps"):
+        return name
+    if name in ("signed", "upper", "lower") and shape.setdefault("side", name) != name:
+        raise ValueError(f"--nonconformity {name} contradicts --side {settings.side}. Give one.")
+    return cpstat.Residual(difficulty=_DIFFICULTIES.get(name), **shape)
+
+
+def build_predictor(name: str, task: str, n_rows: int, settings: Settings) -> Any:
+    method = METHODS[name]
+    _require_feasible(name, task, n_rows, settings.model)
+    own_bags = needs_forest(name, settings.bags)
+    jobs = 1 if method.refits and not own_bags else settings.jobs
+    model = build_model(
+        settings.model, task, n_rows=n_rows, trees=settings.trees, seed=settings.seed, jobs=jobs
+    )
+    if own_bags:
+        model.set_params(model__bootstrap=True)
+    arguments = {
+        _ARGUMENTS.get(option, option): value
+        for option in method.options
+        if option not in (*_SCORE, "shift_to") and (value := getattr(settings, option)) is not None
+    }
+    if "nonconformity" in method.options:
+        arguments["nonconformity"] = _score(
+            task,
+            settings if "side" in method.options else replace(settings, side=None, limits=None),
+        )
+    arguments["random_state"] = settings.seed
+    if method.refits:
+        arguments["n_jobs"] = -1 if settings.scheduler else settings.jobs
+    holdout = {"holdout_size": arguments.pop("holdout_size")} if "holdout_size" in arguments else {}
+    predictor = getattr(cpstat, method.predictor)(model, **arguments)
+    return cpstat.RecalibratedCP(predictor, **holdout) if name == "recalibrated" else predictor
+
+
+def _jobs(ctx: click.Context, param: click.Parameter, value: int) -> int:
+    if value == 0 or value < -1:
+        raise click.BadParameter("give a number of cores, or -1 for all of them.")
+    return value
+
+
+def _epsilon(ctx: click.Context, param: click.Parameter, value: str | None) -> float | str | None:
+    if value in (None, "measured", "a-priori"):
+        return value
+    with suppress(ValueError):
+        if math.isfinite(number := float(str(value))):
+            return number
+    raise click.BadParameter("give a number in the target's units, measured or a-priori.")
+
+
+predictor_options = together(
+    click.option(
+        "--trees",
+        type=click.IntRange(1),
+        help=f"Size of a forest or of boosting; {DEFAULT_TREES} if not given.",
+    ),
+    click.option(
+        "--calibration-size",
+        type=Share(),
+        help="Share of the training rows set aside to calibrate; 0.25 if not given.",
+    ),
+    click.option(
+        "--nonconformity",
+        type=click.Choice(NONCONFORMITIES),
+        help="The score; by default, one that suits the task.",
+    ),
+    click.option(
+        "--side",
+        type=click.Choice(["both", "signed", "upper", "lower"]),
+        help="Symmetric intervals, each end on its own, or one end only; both if not given.",
+    ),
+    click.option(
+        "--limits", type=float, nargs=2, metavar="LOW HIGH", help="Known limits on the target."
+    ),
+    click.option(
+        "--mondrian",
+        metavar="class|prediction|COLUMN",
+        multiple=True,
+        callback=lambda ctx, param, names: names or None,
+        help="Calibrate each category on its own. Repeatable for columns.",
+    ),
+    click.option(
+        "--mondrian-bins",
+        type=click.IntRange(2),
+        help="Categories to cut numbers into; 5 if not given.",
+    ),
+    click.option("--weights", metavar="COLUMN", help="Each row's likelihood ratio under a shift."),
+    click.option("--shift-to", type=TABLE_FILE, help="Estimate the weights towards these rows."),
+    click.option("--folds", type=click.IntRange(2), help="Number of folds; 10 if not given."),
+    click.option("--components", type=click.IntRange(1), help="Number of models to aggregate."),
+    click.option(
+        "--resampling",
+        type=click.Choice(["subsample", "bootstrap", "folds"]),
+        help="How each component's rows are drawn.",
+    ),
+    click.option("--merge", metavar="RULE", help="How p-values are merged; mean if not given."),
+    click.option(
+        "--ties",
+        type=click.Choice(["shared", "independent"]),
+        help="One draw per row, or one per component.",
+    ),
+    click.option(
+        "--holdout-size", type=Share(), help="Share set aside to recalibrate; 0.2 if not given."
+    ),
+    click.option(
+        "--scoring", type=click.Choice(["shared", "leave-one-out"]), help="The transductive form."
+    ),
+    click.option(
+        "--rule", type=click.Choice(["conformal", "zhang"]), help="The out-of-bag quantile."
+    ),
+    click.option("--minmax", is_flag=True, default=None, help="The wider form of jackknife+."),
+    click.option(
+        "--bags",
+        type=click.Choice(["binomial", "fixed", "forest"]),
+        help="The bags of jackknife-plus-ab; binomial if not given.",
+    ),
+    click.option(
+        "--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="Fixes every random choice."
+    ),
+    click.option("--jobs", default=1, callback=_jobs, help="Cores to use; -1 for all."),
+    click.option("--scheduler", metavar="ADDRESS", help="Refit on this Dask cluster."),
+)
+
+one_predictor_options = together(
+    click.option(
+        "--method", type=click.Choice(list(METHODS)), default="inductive", help="The predictor."
+    ),
+    click.option("--model", type=click.Choice(MODELS), default="forest", help="The estimator."),
+    predictor_options,
+)
+
+stability_options = together(
+    click.option(
+        "--epsilon",
+        metavar="NUMBER|measured|a-priori",
+        callback=_epsilon,
+        help="Move each end of the intervals out by this, or by a stability bound's margin.",
+    ),
+    click.option("--deflate", is_flag=True, default=None, help="Move the ends in, not out."),
+    click.option("--nu", type=Share(), help="Share of changes above epsilon; 0.05 if not given."),
+    click.option(
+        "--y-range", type=float, nargs=2, metavar="LOW HIGH", help="For the a priori bound."
+    ),
+)

@@ -1,0 +1,1 @@
+"""What each command computes, and the reading of its files into a problem."""

@@ -1,0 +1,171 @@
+"""Reads the files that a command's options name, into a problem and a predictor's settings."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import cpstat
+from cpstat import datasets
+from cpstat.arrays.inputs import Array
+from cpstat.arrays.ranks import exact_alpha
+from cpstat.calibration.mondrian import MOST_CODES
+from cpstat.cli.console import Console
+from cpstat.cli.options import gather
+from cpstat.cli.predictors import Settings
+from cpstat.cli.runs.features import Roles
+from cpstat.cli.runs.problem import Problem, prepare, prepare_without_repeats
+from cpstat.tables.bounds import read_between
+from cpstat.tables.layout import name_like
+from cpstat.tables.reading import PARQUET_SUFFIXES, WORKBOOK_SUFFIXES, read_table
+from cpstat.tables.spellings import check_numbered_categories
+from cpstat.tables.table import ReadOptions, Table, listing
+
+
+@dataclass(frozen=True)
+class Source:
+    """Each field is named after its command-line option."""
+
+    file: Path | None
+    example: str | None = None
+    test: Path | None = None
+    test_sheet: str | None = None
+    new: Path | None = None
+    new_sheet: str | None = None
+    copies: str | None = None
+
+
+def load_given(given: Mapping[str, Any], console: Console) -> tuple[Problem, Settings]:
+    """The problem that a command's options describe, and the predictor's settings for it."""
+    exact_alpha(given["alpha"])
+    source, options = gather(Source, given), gather(ReadOptions, given)
+    problem = load_problem(source, options, gather(Roles, given))
+    if not given["quiet"]:
+        console.say(f"Task: {problem.task_text()}.")
+    shifted = None
+    if path := given["shift_to"]:
+        if any(other and path.samefile(other) for other in (source.test, source.new)):
+            shifted = problem.samples[1].X
+        else:
+            widened = problem.with_new_rows(_new_rows(path, options, problem))
+            problem, shifted = replace(problem, notes=widened.notes), widened.samples[-1].X
+    return problem, resolve(problem, gather(Settings, given), shifted)
+
+
+def load_problem(source: Source, options: ReadOptions, roles: Roles) -> Problem:
+    check_sheet("--sheet", options.sheet, source.file, source.test, source.new)
+    check_sheet("--test-sheet", source.test_sheet, source.test)
+    check_sheet("--new-sheet", source.new_sheet, source.new)
+    if source.file:
+        tables = [read_table(source.file, options, roles.target)]
+    else:
+        name = str(source.example)
+        roles = replace(roles, target=roles.target or datasets.TARGETS[name])
+        tables = [_example(name, options)]
+    options = replace(options, sheet=source.test_sheet or source.new_sheet or options.sheet)
+    if source.test:
+        tables.append(_later_table(source.test, options, tables[0], roles.target, roles.target))
+    problem = (prepare_without_repeats if source.copies == "repeats" else prepare)(tables, roles)
+    return problem.with_new_rows(_new_rows(source.new, options, problem)) if source.new else problem
+
+
+def check_sheet(option: str, sheet: str | None, *paths: Path | None) -> None:
+    if sheet and not any(path and path.suffix.lower() in WORKBOOK_SUFFIXES for path in paths):
+        raise ValueError(f"{option} applies only to an xlsx workbook. Leave it out.")
+
+
+def _new_rows(path: Path, options: ReadOptions, problem: Problem) -> Table:
+    # They have no target, so a feature's name helps to find the header.
+    return _later_table(path, options, problem.tables[0], problem.target, next(iter(problem.kinds)))
+
+
+def _later_table(path: Path, options: ReadOptions, first: Table, target: str, sought: str) -> Table:
+    names = list(first.cells)
+    table = read_table(path, options, sought, names)
+    if options.header is False and path.suffix.lower() not in PARQUET_SUFFIXES:
+        name_like(table, names, first.column(target, "--target"))
+    return table
+
+
+def _example(name: str, options: ReadOptions) -> Table:
+    X, y = datasets.load(name)
+    cells = X.join(y).set_axis(range(1, len(y) + 1))
+    return Table(name, cells, options, row_word="row", has_nulls=True)
+
+
+@dataclass(frozen=True)
+class RowWeights:
+    """Weights looked up by the index of X, so that no model or check can see them as a column."""
+
+    values: Array
+
+    def __call__(self, X: pd.DataFrame) -> Array:
+        return self.values[X.index.to_numpy()]
+
+
+def resolve(problem: Problem, settings: Settings, shifted: pd.DataFrame | None) -> Settings:
+    """`shifted` holds the rows of --shift-to."""
+    weights: Any = None
+    if settings.weights:
+        columns = (
+            read_between(table, table.column(settings.weights, "--weights"), 0, math.inf, "weight")
+            for table in problem.tables
+        )
+        weights = RowWeights(np.concatenate(list(columns)))
+    elif shifted is not None:
+        weights = cpstat.estimate_weights(problem.samples[0].X, shifted)
+    return replace(settings, weights=weights, mondrian=_mondrian(problem, settings))
+
+
+def _mondrian(problem: Problem, settings: Settings) -> str | list[str] | None:
+    if not settings.mondrian:
+        return None
+    X, table = problem.samples[0].X, problem.tables[0]
+    classify = problem.task == "classification"
+    words = ["prediction", "class"] if classify or "class" not in X else ["prediction"]
+    if keywords := [name for name in settings.mondrian if name in words]:
+        if len(set(settings.mondrian)) > 1:
+            raise ValueError(f"--mondrian {keywords[0]} cannot be joined with another --mondrian.")
+        if keywords[0] == "class" and not classify:
+            raise ValueError(
+                "--mondrian class needs classes, but the task is regression. Use --mondrian "
+                "prediction, or name a column."
+            )
+        chosen: str | list[str] = keywords[0]
+        binned = not classify
+    else:
+        chosen = list(dict.fromkeys(table.column(n, "--mondrian") for n in settings.mondrian))
+        if unknown := [name for name in chosen if name not in X]:
+            raise ValueError(
+                f"--mondrian needs a feature, and {listing(unknown)} is none. For the target's "
+                "classes use --mondrian class; for an identifier, add --keep."
+            )
+        cut = [n for n in chosen if X[n].dtype.kind in "fM" and X[n].nunique() > MOST_CODES]
+        for name in chosen:
+            _check_numbers(problem, name, binned=name in cut)
+        binned = bool(cut)
+    if settings.mondrian_bins and not binned:
+        raise ValueError(
+            "--mondrian names categories, so --mondrian-bins has nothing to cut. It applies to "
+            f"predicted numbers, and to columns of more than {MOST_CODES} different numbers."
+        )
+    return chosen
+
+
+def _check_numbers(problem: Problem, name: str, *, binned: bool) -> None:
+    """Numbers in --mondrian may be codes, each of which was meant to get its own guarantee."""
+    values = problem.samples[0].X[name].dropna()
+    if values.dtype.kind != "f":
+        return
+    if not binned:
+        check_numbered_categories(problem.tables, name)
+    elif (values % 1 == 0).all() and not problem.tables[0].declares_number(name):
+        problem.notes.append(
+            f"--mondrian cuts the {values.nunique():,} different numbers in {name!r} into bins, "
+            f"and the guarantee is for the bins. If they are codes, --text {name!r} makes each a "
+            "category."
+        )

@@ -1,0 +1,1 @@
+"""The user's model behind one interface, and what can be learned from its insides."""

@@ -1,0 +1,165 @@
+"""Fit and query the user's estimator."""
+
+from typing import Any
+
+import numpy as np
+from scipy import stats
+from scipy.special import softmax
+from sklearn.base import is_classifier, is_regressor
+from sklearn.dummy import DummyClassifier
+from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from cpstat.arrays.inputs import Array
+from cpstat.data.rows import Data, label_codes
+from cpstat.models.seeding import seeded_clone
+
+_ROWS_FOR_SCALE = 20
+
+
+def is_estimator(value: Any) -> bool:
+    return hasattr(value, "__sklearn_tags__") and not isinstance(value, type)
+
+
+def classifies(estimator: Any) -> bool:
+    """The estimator decides the task, never the look of y."""
+    if is_estimator(estimator) and (is_classifier(estimator) or is_regressor(estimator)):
+        return bool(is_classifier(estimator))
+    raise TypeError(
+        "estimator must be a scikit-learn classifier or regressor, such as "
+        f"RandomForestRegressor(), or a pipeline that ends in one; got {estimator!r}."
+    )
+
+
+def is_fitted(estimator: Any) -> bool:
+    try:
+        check_is_fitted(estimator)
+    except NotFittedError:
+        return False
+    return True
+
+
+def thawed(estimator: Any) -> Any:
+    return estimator.estimator if isinstance(estimator, FrozenEstimator) else estimator
+
+
+def innermost(model: Any) -> Any:
+    """The fitted model that a search chose, or that was frozen."""
+    return getattr(thawed(model), "best_estimator_", thawed(model))
+
+
+def require_refittable(estimator: Any) -> None:
+    parts = [estimator, *estimator.get_params().values()]
+    if any(isinstance(part, FrozenEstimator) for part in parts):
+        raise ValueError(
+            "A FrozenEstimator ignores fit, so it may have seen the rows that calibrate it. Give "
+            "the estimator itself, to be refitted; or use InductiveCP and calibrate, with rows "
+            "that it has not seen. Apply a frozen step to X beforehand, if it learned from others."
+        )
+
+
+def fit_model(estimator: Any, data: Data, seed: int) -> Any:
+    if is_classifier(estimator) and (data.y == data.y[0]).all():
+        # A split can leave a rare class out, and many classifiers refuse a single class.
+        return DummyClassifier().fit(data.X, data.y)
+    model = seeded_clone(estimator, seed)
+    model.fit(data.X, data.y)
+    return model
+
+
+def require_finite(output: Array, source: str) -> Array:
+    if bad := int((~np.isfinite(output)).reshape(len(output), -1).any(axis=1).sum()):
+        raise ValueError(
+            f"{source} gave NaN or infinity for {bad:,} of {len(output):,} rows. "
+            "Check those rows for missing or extreme values."
+        )
+    return output
+
+
+def predictions(model: Any, X: Any) -> Array:
+    """A regressor's prediction, shape (m,)."""
+    values = np.asarray(model.predict(X), dtype=float)
+    if values.size != X.shape[0]:
+        raise ValueError(f"The model must predict one number per row; it gave {values.shape}.")
+    return require_finite(values.reshape(-1), "The model")
+
+
+def require_same_scale(predicted: Array, y: Array, all_y: Array) -> None:
+    """Refuse predictions that follow ``y`` closely but in other units, as its logarithm would."""
+    above = (predicted > y).mean()
+    if len(y) < _ROWS_FOR_SCALE or 0.1 < above < 0.9 or not (np.ptp(predicted) and np.ptp(y)):
+        return
+    low, high = np.quantile(all_y, [0.05, 0.95])
+    spreads = stats.iqr(predicted), stats.iqr(y)
+    if low <= np.median(predicted) <= high or max(spreads) <= 3 * min(spreads):
+        return
+    rho = stats.spearmanr(predicted, y).statistic
+    if rho > max(0.3, 4 / np.sqrt(len(y))):
+        raise ValueError(
+            "The model seems to predict on another scale than y, such as its logarithm. It "
+            f"follows y, but its median is {np.median(predicted):.4g} where that of y is "
+            f"{np.median(y):.4g}. Transform its predictions back, or give y on the model's scale."
+        )
+
+
+def labels_predicted(model: Any, X: Any, classes: Array) -> Array:
+    """The position in ``classes`` of each label that the model itself predicts."""
+    return label_codes(np.ravel(model.predict(X)), classes)
+
+
+def picks_likeliest(model: Any, X: Any, chances: Array, classes: Array) -> bool:
+    """Whether the model predicts the likeliest label, as one with a tuned threshold does not."""
+    own = chances[np.arange(len(chances)), labels_predicted(model, X, classes)]
+    return bool((own >= chances.max(axis=1) - 1e-6).all())
+
+
+def _scores_pairs(model: Any) -> bool:
+    last = innermost(unwrap(innermost(model))[1])
+    return any(
+        name.endswith("decision_function_shape") and value == "ovo"
+        for name, value in last.get_params().items()
+    )
+
+
+def probabilities(model: Any, X: Any, classes: Array) -> Array:
+    """A column for each of ``classes``; 0 for those that this model never saw."""
+    if hasattr(model, "predict_proba"):
+        known = np.asarray(model.predict_proba(X), dtype=float)
+    elif hasattr(model, "decision_function"):
+        margins = require_finite(np.asarray(model.decision_function(X), dtype=float), "The model")
+        if margins.ndim == 2 and _scores_pairs(model):
+            raise ValueError(
+                "This model scores pairs of classes, and not each class. Use "
+                "decision_function_shape='ovr', which predicts the same labels."
+            )
+        known = softmax(np.c_[0 * margins, margins] if margins.ndim == 1 else margins, axis=1)
+    else:
+        raise TypeError(
+            f"{type(model).__name__} has neither predict_proba nor decision_function, so its "
+            "labels cannot be ranked. Use a classifier that has one."
+        )
+    if known.shape != (X.shape[0], len(model.classes_)):
+        raise ValueError(
+            f"The model must score each of its {len(model.classes_)} classes; it gave the shape "
+            f"{known.shape}."
+        )
+    aligned = np.zeros((len(known), len(classes)))
+    aligned[:, label_codes(np.asarray(model.classes_), classes)] = known
+    return require_finite(aligned, "The model")
+
+
+def unwrap(model: Any) -> tuple[list[Any], Any]:
+    """The steps that come before the forest, and the forest."""
+    steps = []
+    while isinstance(model, Pipeline):
+        steps += [step for _, step in model.steps[:-1] if step not in (None, "passthrough")]
+        model = model.steps[-1][1]
+    return steps, model
+
+
+def transformed(steps: list[Any], X: Any) -> Any:
+    for step in steps:
+        X = step.transform(X)
+    return X

@@ -1,0 +1,1 @@
+"""What users store: audits as JSON, and predictors as archives."""

@@ -1,0 +1,1 @@
+"""Nonconformity scores: how unusual an outcome is, given a model's output for its row."""

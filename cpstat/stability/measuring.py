@@ -1,0 +1,198 @@
+"""Make a Stability from a forest's trees, or from a model's refits."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from cpstat.arrays import stability as bounds
+from cpstat.arrays.inputs import Array
+from cpstat.arrays.stability import BLOCK_CELLS, Measured, TreeNoise, forest_changes, measure
+from cpstat.data.rows import take
+from cpstat.models.estimators import require_finite
+from cpstat.models.forests.bagging import OutOfBag
+from cpstat.results import Stability, StabilityBound
+
+FOREST_STEPS = (
+    "forest against infinite forest",
+    "infinite forest against itself without a row",
+    "out-of-bag forest against its infinite form",
+)
+LEFT_OUT_STEP = "model against itself without rows"
+PLUS_STEP = "left-out centres against the model's"
+_SHOWN_ROWS = 10
+
+
+@dataclass(frozen=True)
+class Request:
+    """``plus`` says that intervals are centred on left-out predictions, which costs a step."""
+
+    X: Any
+    nu: float
+    n: int
+    model: str
+    plus: bool
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.nu, Real) or not 0 < self.nu < 1:
+            raise ValueError(
+                "nu is the share of predictions allowed to move by more than epsilon, strictly "
+                f"between 0 and 1, such as 0.05; got {self.nu!r}."
+            )
+
+    @property
+    def m(self) -> int:
+        return int(self.X.shape[0])
+
+    @property
+    def trade_nus(self) -> list[float]:
+        """None is below 1 / m, which m new rows cannot speak for."""
+        return np.geomspace(min(1 / self.m, 0.1), 0.2, 16).tolist()
+
+    def blocks(self, size: int) -> Iterator[slice]:
+        return (slice(start, start + size) for start in range(0, self.m, size))
+
+    def bound(
+        self,
+        nu: float,
+        steps: list[tuple[str, float, float]],
+        loss: float,
+        direct: tuple[float, float],
+        y_range: tuple[float, float] | None = None,
+    ) -> StabilityBound:
+        if self.plus:
+            steps, loss = [*steps, (PLUS_STEP, *direct)], loss + bounds.markov_loss(direct[1])
+        names, epsilons, nus = zip(*steps, strict=True)
+        return StabilityBound(nu, names, epsilons, nus, loss, self.n, self.model, y_range)
+
+
+def _common(request: Request, measured: Measured, rows: Array, squares: Array) -> dict[str, Any]:
+    top = np.argsort(-squares, kind="stable")[: min(_SHOWN_ROWS, len(rows))]
+    return {
+        "epsilon": measured.epsilon,
+        "nu": request.nu,
+        "n_new": request.m,
+        "curve": measured.curve,
+        "density": measured.tally.log_density(),
+        "mean_square": measured.by_model.mean(),
+        "influential_rows": rows[top],
+        "influence": np.sqrt(squares[top].clip(0)),
+    }
+
+
+def _epsilon(request: Request, measured: Measured, nu: float) -> float:
+    return measured.epsilon if nu == request.nu else float(measured.tally.exceeded_by([nu])[0])
+
+
+def refit_stability(
+    request: Request, changes: Callable[[Any], Array], sizes: Array, rows: Array
+) -> Stability:
+    """``changes(X)`` has a column per refit, which left out ``sizes`` of the ``rows``."""
+
+    @lru_cache(1)
+    def block(start: int, stop: int) -> Array:
+        return np.ascontiguousarray(abs(changes(take(request.X, slice(start, stop)))))
+
+    def each_block() -> Iterator[tuple[slice, slice, Array]]:
+        for part in request.blocks(max(256, BLOCK_CELLS // len(sizes))):
+            yield part, slice(None), block(part.start, part.stop)
+
+    measured = measure(each_block, request.m, len(sizes), request.nu)
+
+    def bound(nu: float) -> StabilityBound:
+        # nu counts folds and the proof counts rows, of which the unstable folds may hold more.
+        step = _epsilon(request, measured, nu), min(1.0, nu * sizes.max() / sizes.mean())
+        return request.bound(nu, [(LEFT_OUT_STEP, *step)], bounds.markov_loss(step[1]), step)
+
+    single_rows = rows if len(rows) == len(sizes) else rows[:0]
+    return Stability(
+        **_common(request, measured, single_rows, measured.by_model),
+        bound=bound(request.nu),
+        trade=tuple(map(bound, request.trade_nus)),
+    )
+
+
+def forest_stability(
+    request: Request, bags: OutOfBag, y_range: tuple[float, float] | None
+) -> Stability:
+    view, noise = bags.view, TreeNoise(bags.out)
+    if not noise.factors.any():
+        raise ValueError(
+            f"With {view.n_trees} tree, the out-of-bag forests are the forest itself, so "
+            "stability cannot be measured. Use more trees."
+        )
+
+    @lru_cache(1)
+    def trees(start: int, stop: int) -> Array:
+        outputs = view.trees(take(request.X, slice(start, stop)))[:, :, 0]
+        return require_finite(outputs, "A tree")
+
+    def each_block() -> Iterator[tuple[slice, slice, Array]]:
+        for part in request.blocks(view.block_rows):
+            for columns, block in forest_changes(bags.out, trees(part.start, part.stop)):
+                yield part, columns, block
+
+    for part in request.blocks(view.block_rows):
+        noise.add(outputs := trees(part.start, part.stop))
+        if y_range is not None:
+            require_within(outputs, y_range, "The trees' predictions")
+    measured = measure(each_block, request.m, len(bags.out), request.nu)
+    excess, clear = noise.excess(measured), noise.stands_out(measured)
+    data_part, error = max(0.0, excess.mean()), excess.std() / math.sqrt(max(1, len(excess) - 1))
+    limit = bounds.data_step_limit(noise.variances.mean(), bags.n_units, bags.out_chance)
+    # Tree noise hides the data's part pair by pair, so only its mean square can be estimated.
+    most = min(data_part + 2 * error, limit)
+
+    def bound(nu: float, proved: bool = False) -> StabilityBound:
+        nus = (nu / 3,) * 3
+        if proved and y_range is not None:
+            length = y_range[1] - y_range[0]
+            steps = bounds.a_priori_steps(bags.n_units, view.n_trees, bags.out_chance, length, nus)
+            direct = sum(steps)
+        else:
+            first, third = (t.exceeded_by(nus[:1])[0] for t in (noise.whole, noise.out_of_bag))
+            steps, direct = (
+                (first, math.sqrt(most / nus[1]), third),
+                _epsilon(request, measured, nu),
+            )
+        named = list(zip(FOREST_STEPS, steps, nus, strict=True))
+        loss = bounds.forest_loss(nus)
+        return request.bound(nu, named, loss, (direct, nu), y_range if proved else None)
+
+    proved_nus = [] if y_range is None else np.geomspace(1e-4, 0.2, 16).tolist()
+    return Stability(
+        **_common(request, measured, bags.rows[clear], excess[clear]),
+        bound=bound(request.nu),
+        a_priori=None if y_range is None else bound(request.nu, True),
+        trade=(*map(bound, request.trade_nus), *(bound(nu, True) for nu in proved_nus)),
+        n_trees=view.n_trees,
+        tree_part=measured.by_model.mean() - data_part,
+        data_part=data_part,
+        data_part_error=error,
+        curable_share=noise.curable_share(measured),
+    )
+
+
+def as_range(y_range: Any) -> tuple[float, float]:
+    try:
+        low, high = map(float, y_range)
+    except (TypeError, ValueError):
+        low = high = math.nan
+    if not -math.inf < low < high < math.inf:
+        raise ValueError(
+            f"y_range must be the least and greatest possible y, such as (0, 100); got {y_range!r}."
+        )
+    return low, high
+
+
+def require_within(values: Array, y_range: tuple[float, float], what: str) -> None:
+    slack = 1e-9 * max(map(abs, y_range))
+    if values.min() < y_range[0] - slack or values.max() > y_range[1] + slack:
+        raise ValueError(
+            f"{what} run from {values.min():g} to {values.max():g}, outside y_range={y_range}. "
+            "State a range that they can never leave, or leave y_range out."
+        )
