@@ -1,4 +1,4 @@
-# The one converter. cpstat/bridge/values.py is its mirror image, and says why all is doubles.
+# The one converter. cpstat/models/r/values.py is its mirror image, and says why all is doubles.
 
 # A Python call, described in plain R so that it can be saved, changed and made later.
 python_call <- function(target, arguments = list(), settings = list(), class = NULL) {

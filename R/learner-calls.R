@@ -1,7 +1,7 @@
-# R's own models as calls of cpstat/bridge/learners.py, and the functions that those call back.
+# R's own models as calls of cpstat/models/r/learners.py, and the functions that those call back.
 
 learner_class <- function(family, classify, method = NULL) {
-  paste0("cpstat.bridge.learners.", family, if (classify) "Classifier" else "Regressor", method)
+  paste0("cpstat.models.r.learners.", family, if (classify) "Classifier" else "Regressor", method)
 }
 
 # The namespaces travel with the model, so that a new session loads its predict() method.

@@ -1,7 +1,7 @@
 """The settings in the promise matrix, read from what each public predictor declares.
 
 A predictor declares its options in its signature, the values of a named option in ``_choices``, and
-its scores in the tables of ``nonconformity``. Other options take the sample values below, and one
+its scores in the table of ``scores``. Other options take the sample values below, and one
 that has none is an error, so a new option cannot stay out of the matrix.
 """
 
@@ -19,8 +19,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import cpstat
+from cpstat.calibration.mondrian import mondrian_parts
 from cpstat.predictors.base import ConformalPredictor
-from cpstat.predictors.nonconformity import score_names
+from cpstat.scores.catalogue import score_names
 from tests.reference.learners import Nearest, Votes
 
 PREDICTORS = [
@@ -73,7 +74,8 @@ OWN_SCORES = (
 )
 # Each is a set of arguments, since some options do nothing alone.
 SAMPLES: dict[str, list[dict[str, Any]]] = {
-    "mondrian": [{"mondrian": by} for by in ("class", "prediction", 1, above_zero)],
+    "mondrian": [{"mondrian": by} for by in ("class", "prediction", 1, above_zero)]
+    + [{"mondrian": by} for by in (["class", 1], ["prediction", above_zero])],
     "mondrian_bins": [{"mondrian": 0, "mondrian_bins": bins} for bins in (2, [0.0])],
     "weights": [{"weights": tilt}, {"weights": ESTIMATED}, {"weights": tilt, "mondrian": 1}],
     "splitter": [{"splitter": OwnFolds()}],
@@ -207,5 +209,5 @@ def settings() -> list[Setting]:
         for classify in (False, True)
         if kind._makes_sets or not classify
         for setting in _settings(kind, classify)
-        if classify or setting.arguments.get("mondrian") != "class"
+        if classify or "class" not in mondrian_parts(setting.arguments.get("mondrian"))
     ]

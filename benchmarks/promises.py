@@ -111,7 +111,9 @@ class Cell:
 def _categories(model: Any, X: Any, y: Any) -> Any:
     if getattr(model, "mondrian", None) is None:
         return None
-    return y if model.mondrian == "class" else model._outputs(X).categories[:, 0]
+    engine = model._engine
+    codes = engine.outputs(X).codes
+    return engine.partition.categories(None if codes is None else codes[:, 0], engine.outcome(y))
 
 
 def cells() -> list[Cell]:

@@ -13,9 +13,10 @@ else:
     def __getattr__(name: str) -> Any:
         """Load the public names on first use, so that `cpstat --help` need not wait for them."""
         api = import_module("cpstat.api")
-        if name == "__all__" or name in api.__all__:
-            return getattr(api, name)
+        public = sorted(name for name in vars(api) if not name.startswith("_"))
+        if name == "__all__" or name in public:
+            return getattr(api, name, public)
         raise AttributeError(f"module 'cpstat' has no attribute {name!r}")
 
     def __dir__() -> list[str]:
-        return [*import_module("cpstat.api").__all__, "__version__"]
+        return [*__getattr__("__all__"), "__version__"]

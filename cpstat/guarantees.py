@@ -1,10 +1,25 @@
-"""What a predictor promises, and on which conditions."""
+"""What a predictor promises, on which conditions, and the null law that tests the promise."""
 
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import pandas as pd
 
+from cpstat.arrays.error_counts import (
+    ErrorCountTest,
+    known_size_test,
+    null_error_rate,
+    power,
+    rows_needed,
+    total_error_pmf,
+    unknown_size_test,
+)
+from cpstat.arrays.inputs import Array
+from cpstat.arrays.ranks import exact_alpha
+from cpstat.arrays.uniformity import UniformityNull
+from cpstat.arrays.urn import Urns
 from cpstat.frozen import Result
 from cpstat.report.text import lower_percent, upper_percent
 
@@ -12,11 +27,52 @@ Kind = Literal["finite-sample", "under stability", "approximate", "asymptotic", 
 
 EXCHANGEABLE = "New rows are exchangeable with the calibration rows, as in one random sample."
 HULL = "The accepted values can have gaps; the interval is their hull, which covers no less."
+NEW_GROUP = "A new row comes from a new group, exchangeable with the fitted groups."
+SEEN_LABEL = "The true label is one that the predictor has seen."
 NO_BOUND = "At this alpha and size, the method's bound is 0."
 NOT_SEEN_MADE = (
     "The output comes from a conformal predictor, as claimed; cpstat did not see it made."
 )
 UNSEEN_BY_MODEL = "The calibration rows played no part in fitting or tuning the model."
+
+
+@dataclass(frozen=True)
+class NullLaw:
+    """The m test rows of a predictor that errs at ``rate`` and shares n calibration rows.
+
+    ``known_urns`` is None if the calibration size is unknown. ``smooth`` is as in ``Evidence``.
+    """
+
+    rate: float
+    n: float
+    known_urns: Urns | None
+    m: int
+    smooth: bool | None
+
+    @property
+    def urns(self) -> Urns:
+        return self.known_urns or ((math.inf, self.m),)
+
+    def errors(self) -> ErrorCountTest:
+        if self.known_urns:
+            return known_size_test(self.urns, self.rate, self.smooth)
+        return unknown_size_test(self.m, self.rate)
+
+    def error_pmf(self) -> Array:
+        return total_error_pmf(self.urns, self.rate, not self.smooth)
+
+    def mean_error(self, n: float) -> float:
+        """Without ties, in a category of n calibration rows."""
+        return null_error_rate(n, self.rate, not self.smooth)
+
+    def power(self, level: float) -> float:
+        return power(self.n, self.m, self.rate, level, self.smooth)
+
+    def rows_needed(self, level: float) -> tuple[float, int] | None:
+        return rows_needed(self.n, self.m, self.rate, level, self.smooth)
+
+    def p_values(self, bins: int) -> UniformityNull:
+        return UniformityNull(self.urns, bins)
 
 
 @dataclass(frozen=True, repr=False)
@@ -32,15 +88,25 @@ class Guarantee(Result):
     conditions: tuple[str, ...]
     upper: float | None = None
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        # The first release stored outside output as finite-sample.
-        if NOT_SEEN_MADE in self.conditions:
-            object.__setattr__(self, "kind", "claimed")
+    @property
+    def type(self) -> str:
+        """What the bound is about: ``"marginal"``, ``"claimed"`` or ``"none"``."""
+        return self.kind if self.kind in ("claimed", "none") else "marginal"
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self.__post_init__()
+    def null_law(self, evidence: Any) -> NullLaw:
+        """The law of the evidence's errors and p-values under which the checks test it.
+
+        Each of today's types is tested against the level asked for, and not against ``coverage``:
+        an aggregate proves only 1 - 2 alpha, yet is meant to err alpha of the time.
+        """
+        return NullLaw(
+            evidence.alpha,
+            evidence.n_calibration or math.inf,
+            evidence.urns,
+            len(evidence),
+            # An approximate null has no grid of ranks to keep to.
+            evidence.smooth if evidence.exact else True,
+        )
 
     @property
     def statement(self) -> str:
@@ -63,3 +129,20 @@ class Guarantee(Result):
 
     def __repr__(self) -> str:
         return "\n".join([self.statement, *(f"  - {line}" for line in self.conditions)])
+
+
+def marginal(coverage: float, conditions: Iterable[str], kind: Kind = "finite-sample") -> Guarantee:
+    return Guarantee(coverage, kind, tuple(conditions)) if coverage > 0 else unproved(NO_BOUND)
+
+
+def unproved(*reasons: str, upper: float | None = None) -> Guarantee:
+    return Guarantee(0.0, "none", reasons, upper)
+
+
+def claimed(alpha: float) -> Guarantee:
+    return Guarantee(nominal(alpha), "claimed", (EXCHANGEABLE, UNSEEN_BY_MODEL, NOT_SEEN_MADE))
+
+
+def nominal(alpha: float, factor: Any = 1) -> float:
+    """1 - factor * alpha, without the rounding error of 1 - 0.1."""
+    return float(1 - factor * exact_alpha(alpha))

@@ -28,6 +28,10 @@ class MissingCodeWarning(CpstatWarning):
     """The outcome holds a number such as -999, which may stand for a missing value."""
 
 
+class VersionWarning(CpstatWarning):
+    """A stored model was made with other versions of its libraries, or of the user's own code."""
+
+
 def warn(message: str, category: type[Warning] = CpstatWarning) -> None:
     """Warn at the user's own line, however deep inside cpstat the cause was found."""
     frame, level = inspect.currentframe(), 1

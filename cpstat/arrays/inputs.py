@@ -1,7 +1,8 @@
 """Turn what callers pass into arrays, counts and seeds, or say why it cannot be done."""
 
+import math
 from collections.abc import Collection
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -79,3 +80,8 @@ def stream(seed: int, purpose: str, *more: int) -> np.random.Generator:
     It differs from ``default_rng(seed)``, which may well have made the caller's data.
     """
     return np.random.default_rng([seed, int.from_bytes(purpose.encode()), *more])
+
+
+def require_non_negative(value: Any, name: str) -> None:
+    if not isinstance(value, Real) or not 0 <= float(value) < math.inf:
+        raise ValueError(f"{name} must be a number, 0 or more; got {value!r}.")

@@ -1,22 +1,21 @@
 """One request from R, and its reply. No exception or warning gets past this module."""
 
+import multiprocessing
 import warnings
 from contextlib import nullcontext
 from pkgutil import resolve_name
 from typing import Any
 
 from joblib import parallel_config
-from joblib.executor import MemmappingExecutor
-from joblib.externals.loky import reusable_executor
 
 from cpstat.bridge.flatten import Flattener
-from cpstat.bridge.host import OneAtATime, RError, RFunction, RWarning
-from cpstat.bridge.host import connect as connect
-from cpstat.bridge.stored import RestoreError, VersionWarning
-from cpstat.bridge.values import Wire, from_r, to_r
-from cpstat.bridge.wording import message
+from cpstat.bridge.messages import message
+from cpstat.bridge.stored import RestoreError
 from cpstat.models.forests.r_columns import UnseenLevelWarning
-from cpstat.warning import CopiesWarning, CpstatWarning, MissingCodeWarning, warn
+from cpstat.models.r.host import OneAtATime, RError, RFunction, RWarning
+from cpstat.models.r.host import connect as connect
+from cpstat.models.r.values import Wire, from_r, to_r
+from cpstat.warning import CopiesWarning, CpstatWarning, MissingCodeWarning, VersionWarning, warn
 
 _ERRORS = {
     RestoreError: "restore",
@@ -99,5 +98,5 @@ def answer(wire: Wire) -> Wire:
 
 def stop_workers() -> None:
     """R exits without running Python's exit hooks, and idle workers would hold its pipes open."""
-    if isinstance(executor := reusable_executor._executor, MemmappingExecutor):
-        executor.terminate(kill_workers=True)
+    for worker in multiprocessing.active_children():
+        worker.terminate()

@@ -6,11 +6,11 @@ from typing import Any
 
 from sklearn.base import BaseEstimator, is_classifier
 
+from cpstat.advice.wording import snake_case
 from cpstat.bridge.stored import Live, store
-from cpstat.bridge.values import to_r
-from cpstat.bridge.wording import reworded, snake_case
 from cpstat.calibration.weights import EstimatedWeights
 from cpstat.evidence.record import Categories, Evidence
+from cpstat.models.r.values import to_r
 from cpstat.results import Audit, Intervals, Sets, Stability
 from cpstat.results.comparison import Comparison
 from cpstat.results.reproduction import Reproduction
@@ -40,8 +40,7 @@ class Flattener:
         if isinstance(value, Live):
             return {"type": "live", "value": value}
         if isinstance(value, Evidence):
-            value = replace(value, language="r")
-        value = reworded(value)
+            value = replace(value, method=replace(value.method, language="r"))
         found = to_r(_fields(value), self)
         if not isinstance(value, BaseEstimator | EstimatedWeights) and not hasattr(
             value, "to_frame"

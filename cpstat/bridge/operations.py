@@ -1,5 +1,6 @@
 """What R asks for that is not one call of the public API."""
 
+from dataclasses import replace
 from importlib.util import find_spec
 from inspect import signature
 from pkgutil import resolve_name
@@ -8,6 +9,11 @@ from typing import Any
 from sklearn.utils import all_estimators
 
 from cpstat import api
+from cpstat.advice.remedy import Remedy, joined_mondrian
+from cpstat.advice.wording import code
+from cpstat.bridge.stored import Live
+from cpstat.checks.diagnostic import Diagnostic
+from cpstat.frozen import freeze
 from cpstat.models.seeding import seeded_clone
 
 
@@ -36,6 +42,32 @@ def afresh(result: Any) -> Any:
     return result
 
 
+def remedy_code(remedy: Remedy, model: Any) -> str:
+    """For this model as it is now, which other remedies may have changed."""
+    method, settings = remedy._method_of(model), dict(remedy.settings)
+    if "mondrian" in settings:
+        earlier, added = method.settings["mondrian"], settings["mondrian"]
+        settings["mondrian"] = freeze(joined_mondrian(earlier, added))
+    if "nonconformity" in settings:
+        settings["nonconformity"] = method.adaptive_score
+    settings = {name: value for name, value in settings.items() if value is not None}
+    return code(replace(method, language="r"), settings)
+
+
+def own_check(name: str, found: dict[str, Any]) -> Live:
+    """A check whose p-value an R function has found."""
+    return Live(type(name, (Diagnostic,), {**found, "name": name}))
+
+
+def loaded(path: str, trusted: list[str]) -> dict[str, Any]:
+    model = api.load(path, trusted=trusted)
+    return {
+        "model": model,
+        "name": type(model).__name__,
+        "named": hasattr(model, "feature_names_in_"),
+    }
+
+
 def has_setting(learner: Any, name: str) -> bool:
     return name in learner.get_params(deep=False)
 
@@ -59,7 +91,7 @@ def method(owner: Any, name: str, /, **arguments: Any) -> Any:
             what = " and ".join(
                 arguments.keys() - signature(getattr(owner, name)).parameters.keys()
             )
-        able = ", ".join(n for n in api.__all__ if takes(getattr(api, n)))
+        able = ", ".join(n for n, value in sorted(vars(api).items()) if takes(value))
         raise TypeError(f"{what} does not apply to {type(owner).__name__}. It needs one of {able}.")
     return getattr(owner, name)(**arguments)
 

@@ -1,25 +1,18 @@
 """Objects that R holds. A pointer does not survive saveRDS, so R keeps their bytes too."""
 
-import pickle
 import warnings
 from dataclasses import dataclass, replace
-from functools import cache
-from importlib import import_module
 from typing import Any
 
 from sklearn.exceptions import InconsistentVersionWarning
 
 from cpstat.evidence.record import Evidence
-from cpstat.frozen import Result
-
-_LIBRARIES = {"cpstat": "cpstat", "NumPy": "numpy", "pandas": "pandas", "scikit-learn": "sklearn"}
+from cpstat.saving.archive import from_bytes, to_bytes
+from cpstat.saving.pickles import from_pickle
+from cpstat.warning import VersionWarning, warn
 
 
 class RestoreError(Exception):
-    pass
-
-
-class VersionWarning(UserWarning):
     pass
 
 
@@ -30,32 +23,25 @@ class Live:
     value: Any
 
 
-@cache
-def versions() -> str:
-    return ", ".join(f"{name} {import_module(m).__version__}" for name, m in _LIBRARIES.items())
-
-
 def store(value: Any, without_rows: bool) -> dict[str, Any]:
     """``without_rows`` leaves out the X of an Evidence, when R has that table already."""
-    saved = replace(value, X=None) if without_rows else value
-    data = bytearray(pickle.dumps(saved, protocol=5))
-    return {"live": Live(value), "bytes": data, "versions": versions(), "rows_apart": without_rows}
+    data = bytearray(to_bytes(replace(value, X=None) if without_rows else value))
+    return {"live": Live(value), "bytes": data, "rows_apart": without_rows}
 
 
-def restore(data: bytes, saved_with: str, rows: Any = None) -> Live:
-    change = f"It was saved with {saved_with}; this session has {versions()}."
-    remedy = "Fit the model again, as in update(model), or install the versions that saved it."
+def restore(data: bytes, pickled_with: str | None, rows: Any = None) -> Live:
+    """Only the pickles of earlier versions come with the versions that made them."""
     try:
-        with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):
-            value = pickle.loads(data)
+        if pickled_with is None:
+            value = from_bytes(data, "This object", trusted=None)
+        else:
+            with warnings.catch_warnings(record=True, action="always") as raised:
+                value = from_pickle(data)
+            if any(w.category is InconsistentVersionWarning for w in raised):
+                text = f"This model may not predict as it did. It was saved with {pickled_with}."
+                warn(f"{text} Fit it again, as in update(model).", VersionWarning)
     except Exception as error:  # Unpickling can raise anything.
-        raise RestoreError(
-            f"This object cannot be restored ({error}). {change} {remedy}"
-        ) from error
-    # cpstat, which is named first, opens what its earlier versions stored.
-    if saved_with.split(", ")[1:] != versions().split(", ")[1:] and not isinstance(value, Result):
-        text = f"This model may not predict as it did. {change} {remedy}"
-        warnings.warn(text, VersionWarning, stacklevel=1)
+        raise RestoreError(f"{error} A model can be fitted again with update(model).") from error
     return Live(
         replace(value, X=rows) if isinstance(value, Evidence) and rows is not None else value
     )

@@ -1,5 +1,6 @@
 """Calibration scores, split by category and perhaps weighted, ready to rank new scores."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -79,54 +80,70 @@ class Ranking:
 
 
 @dataclass(frozen=True)
-class Calibration:
-    """A ranking per category. The last is empty, and serves category -1: one never seen."""
+class Calibrator:
+    """For each tail of a score, a ranking per category. Every change makes a new calibrator.
 
-    rankings: tuple[Ranking, ...]
+    The last ranking is empty, and serves category -1: one never seen.
+    """
+
+    tails: Mapping[str, tuple[Ranking, ...]]
 
     @classmethod
     def of(
         cls,
-        scores: Array,
+        scores: Mapping[str, Array],
         categories: Array | None = None,
         n_categories: int = 1,
         weights: Array | None = None,
-    ) -> "Calibration":
-        codes = np.zeros(len(scores), dtype=int) if categories is None else categories
-        members = [np.flatnonzero(codes == code) for code in range(n_categories + 1)]
-        return cls(
-            tuple(Ranking.of(scores[r], None if weights is None else weights[r]) for r in members)
-        )
+    ) -> "Calibrator":
+        def rankings(own: Array) -> tuple[Ranking, ...]:
+            codes = np.zeros(len(own), dtype=int) if categories is None else categories
+            members = (np.flatnonzero(codes == code) for code in range(n_categories + 1))
+            return tuple(
+                Ranking.of(own[r], None if weights is None else weights[r]) for r in members
+            )
+
+        return cls({tail: rankings(own) for tail, own in scores.items()})
+
+    @property
+    def rankings(self) -> tuple[Ranking, ...]:
+        """Those of the first tail. All tails have the same rows."""
+        return next(iter(self.tails.values()))
 
     @property
     def sizes(self) -> Array:
-        return np.array([len(ranking.scores) for ranking in self.rankings])
+        return np.array([len(ranking.scores) for ranking in self.rankings[:-1]])
 
-    def shifted(self, margin: float) -> "Calibration":
-        return Calibration(tuple(replace(r, scores=r.scores + margin) for r in self.rankings))
+    def one_tail(self, tail: str) -> "Calibrator":
+        return Calibrator({tail: self.tails[tail]})
+
+    def shifted(self, margin: float) -> "Calibrator":
+        moved = tuple(replace(r, scores=r.scores + margin) for r in self.tails["both"])
+        return Calibrator({"both": moved})
 
     def counts(
-        self, test: Array, categories: Array | None, own_weight: Array | None
+        self, tail: str, test: Array, categories: Array | None, own_weight: Array | None
     ) -> tuple[Array, Array, Array]:
         """As ``Ranking.counts``; ``categories`` and ``own_weight`` broadcast against ``test``."""
+        rankings = self.tails[tail]
         if categories is None:
-            return self.rankings[0].counts(test, own_weight)
+            return rankings[0].counts(test, own_weight)
         found, codes = np.empty((3, *test.shape)), np.broadcast_to(categories, test.shape)
         for code in np.unique(categories):
             cells = codes == code
             own = None if own_weight is None else np.broadcast_to(own_weight, test.shape)[cells]
-            for whole, part in zip(
-                found, self.rankings[code].counts(test[cells], own), strict=True
-            ):
+            for whole, part in zip(found, rankings[code].counts(test[cells], own), strict=True):
                 whole[cells] = part
         return found[0], found[1], found[2]
 
-    def threshold(self, alpha: float, categories: Array | None, own_weight: Array | None) -> Array:
+    def threshold(
+        self, tail: str, alpha: float, categories: Array | None, own_weight: Array | None
+    ) -> Array:
         if categories is None:
-            return self.rankings[0].threshold(alpha, own_weight)
+            return self.tails[tail][0].threshold(alpha, own_weight)
         found = np.empty(len(categories))
         for code in np.unique(categories):
             rows = categories == code
             own = None if own_weight is None else own_weight[rows]
-            found[rows] = self.rankings[code].threshold(alpha, own)
+            found[rows] = self.tails[tail][code].threshold(alpha, own)
         return found

@@ -16,9 +16,10 @@ from cpstat.data.reference import sample_positions
 from cpstat.data.rows import Data, distinct_labels, label_codes, row_hashes, take
 from cpstat.data.seen import SeenRows
 from cpstat.data.splits import Units
-from cpstat.models.estimators import classifies, fit_model
-from cpstat.predictors.nonconformity import resolve
+from cpstat.models.estimators import Model, classifies, fit_model
 from cpstat.report.text import percent
+from cpstat.scores.base import score_rows
+from cpstat.scores.catalogue import as_score
 
 # For each model that calibrates: the positions of its calibration rows, and their scores.
 RowScores = list[tuple[Array, Array]]
@@ -97,11 +98,11 @@ def flattery(estimator: Any, data: Data, seed: int) -> str | None:
     train, rows = Units(data, stream(seed, "copies")).holdout(1 / 3, "The share held out")
     classes = distinct_labels(data.y) if classifies(estimator) else None
     outcome = data.y[rows] if classes is None else label_codes(data.y[rows], classes)
-    measure, X = resolve("auto", classes), take(data.X, rows)
+    score, X = as_score("auto", classes is not None), take(data.X, rows)
 
     def scores(fitted_on: Array) -> Array:
-        output = measure.output(fit_model(estimator, data[fitted_on], seed), X)
-        return measure.scores(output, outcome, "both")[:, 0]
+        output = Model(fit_model(estimator, data[fitted_on], seed), classes).output(X)
+        return score_rows(score, output, outcome, classes)[:, 0]
 
     others = train[~np.isin(seen.hashes[train], seen.hashes[rows])]
     if len(others) < _FEWEST_ROWS:

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from itertools import product
 from numbers import Integral
 from typing import Any
 
@@ -10,151 +11,168 @@ import pandas as pd
 
 from cpstat.arrays.inputs import Array, as_count, as_vector
 from cpstat.data.bins import Bins
-from cpstat.data.rows import as_column, holds_dates
+from cpstat.data.rows import as_column, column_in, holds_dates
+from cpstat.warning import warn
 
 # A numeric column with more values than this is a quantity, and is binned.
 MOST_CODES = 20
+KEYWORDS = ("class", "prediction")
 
 
-def column(X: Any, key: Hashable, argument: str) -> pd.Series:
-    """A column by its name or, in an array, its position."""
-    if isinstance(X, pd.DataFrame) and key in X.columns:
-        return X[key].reset_index(drop=True)
-    if not isinstance(X, pd.DataFrame) and len(X.shape) == 2 and key in range(X.shape[1]):
-        values = X[:, [key]]
-        return pd.Series(
-            np.ravel(values.toarray() if hasattr(values, "toarray") else values)
-        ).infer_objects()
-    raise ValueError(
-        f"{argument}={key!r} is not a column of X. Give a column's name in a data frame, or its "
-        "position in an array."
-    )
+def mondrian_parts(mondrian: Any) -> list[Any]:
+    """The keywords, columns and functions in a ``mondrian`` argument."""
+    if not isinstance(mondrian, list | tuple):
+        return [] if mondrian is None else [mondrian]
+    # A tuple among them names a column with several levels.
+    nested = (mondrian_parts(part) if isinstance(part, list) else [part] for part in mondrian)
+    return list(dict.fromkeys(part for parts in nested for part in parts))
+
+
+def _as_edges(edges: Any) -> int | Array:
+    if isinstance(edges, Integral):
+        return as_count(edges, "mondrian_bins")
+    if np.ndim(edges) != 1:
+        raise ValueError(
+            f"mondrian_bins must be a whole number, or a list of edges; got {edges!r}."
+        )
+    return np.unique(as_vector(edges, "mondrian_bins"))
 
 
 @dataclass(frozen=True)
 class Partition:
-    """``by`` is "class", "prediction", a function of X, or a tuple of columns."""
+    """A category is a cell of the columns, a bin of the prediction and a label, in that order.
 
-    by: Any
+    ``columns`` are keys or functions of X. ``cells`` are the combinations of their ``bins`` that
+    occur, and ``predicted`` cuts a regressor's prediction.
+    """
+
+    by_class: bool
+    by_prediction: bool
+    columns: tuple[Any, ...]
     edges: int | Array
     classes: Array | None
     bins: tuple[Bins, ...] = ()
-    # The combinations of bins that occur, each of which is a category.
     cells: Any = None
+    predicted: Bins | None = None
 
     @classmethod
-    def of(cls, mondrian: Any, edges: Any, classes: Array | None) -> "Partition | None":
-        if mondrian is None:
-            return None
-        if isinstance(edges, Integral):
-            edges = as_count(edges, "mondrian_bins")
-        elif np.ndim(edges) != 1:
-            raise ValueError(
-                f"mondrian_bins must be a whole number, or a list of edges; got {edges!r}."
-            )
-        else:
-            edges = np.unique(as_vector(edges, "mondrian_bins"))
+    def of(cls, mondrian: Any, edges: Any, classes: Array | None, X: Any) -> "Partition | None":
         if isinstance(mondrian, np.ndarray | pd.Series):
             raise ValueError(
                 "New rows need a category too, so mondrian is a column's name or a function of X."
             )
-        keyword = isinstance(mondrian, str) and mondrian in ("class", "prediction")
-        if keyword and mondrian == "class" and classes is None:
+        if not (parts := mondrian_parts(mondrian)):
+            return None
+        # Alone, a keyword is always that. In a list, a column of that name comes first.
+        names = () if isinstance(mondrian, str) else getattr(X, "columns", ())
+        words = [word for word in KEYWORDS if word in parts and word not in names]
+        if classes is None and "class" in words:
             raise ValueError('mondrian="class" needs a classifier. Use "prediction" or a column.')
-        if not keyword and not callable(mondrian):
-            mondrian = tuple(mondrian) if isinstance(mondrian, list | tuple) else (mondrian,)
-        return cls(mondrian, edges, classes)
+        if classes is not None and len(parts) > 1 and "class" in parts and "class" in names:
+            warn('In mondrian, "class" is the column of that name. To mean the label, rename it.')
+        columns = tuple(part for part in parts if part not in words)
+        return cls("class" in words, "prediction" in words, columns, _as_edges(edges), classes)
 
-    @property
-    def by_class(self) -> bool:
-        return self.by == "class"
+    def _values(self, X: Any) -> list[pd.Series]:
+        return [
+            pd.Series(as_column(by(X), "The result of mondrian", X.shape[0]))
+            if callable(by)
+            else column_in(X, by, "mondrian")
+            for by in self.columns
+        ]
 
-    @property
-    def by_prediction(self) -> bool:
-        return self.by == "prediction"
-
-    @property
-    def _is_labels(self) -> bool:
-        return self.by_class or (self.by_prediction and self.classes is not None)
-
-    def _values(self, X: Any, output: Array | None) -> dict[Hashable, pd.Series]:
-        if self.by_prediction:
-            assert output is not None
-            return {"prediction": pd.Series(output[:, 0])}
-        if callable(self.by):
-            return {
-                "category": pd.Series(as_column(self.by(X), "The result of mondrian", X.shape[0]))
-            }
-        return {key: column(X, key, "mondrian") for key in self.by}
-
-    def _is_quantity(self, values: pd.Series) -> bool:
-        if values.dtype.kind not in "iufM":
-            return False
-        given = not isinstance(self.edges, int)
-        return (
-            given or self.by_prediction or (not callable(self.by) and values.nunique() > MOST_CODES)
-        )
+    def _is_quantity(self, by: Any, values: pd.Series) -> bool:
+        many = not callable(by) and values.nunique() > MOST_CODES
+        return values.dtype.kind in "iufM" and (many or not isinstance(self.edges, int))
 
     def chooses_edges(self, X: Any) -> bool:
-        """Whether the bins are quantiles, which must not come from the calibration rows."""
-        if self._is_labels or not isinstance(self.edges, int):
-            return False
-        return self.by_prediction or any(map(self._is_quantity, self._values(X, None).values()))
-
-    def fitted(self, X: Any, spare: Array | slice, spare_output: Array | None) -> "Partition":
-        """Levels come from all of X, and quantiles from its ``spare`` rows or their output."""
-        if self._is_labels:
-            return self
-        bins, values = [], self._values(X, spare_output)
-        for key, series in values.items():
-            if not self._is_quantity(series):
-                bins.append(Bins.by_level(key, series, 1, most=len(series)))
-            elif isinstance(self.edges, int):
-                chosen = series if self.by_prediction else series.iloc[spare]
-                bins.append(Bins.of(key, chosen, np.arange(1, self.edges) / self.edges))
-            else:
-                bins.append(Bins(key, self.edges, dates=holds_dates(series)))
-        binned = replace(self, bins=tuple(bins))
-        cells = (
-            np.arange(len(bins[0]) - 1) if self.by_prediction else np.unique(binned._cells(values))
+        """Whether any bins are quantiles, which must not come from the calibration rows."""
+        return isinstance(self.edges, int) and (
+            self.cuts_prediction or any(map(self._is_quantity, self.columns, self._values(X)))
         )
-        return replace(binned, cells=pd.Index(cells))
 
-    def _cells(self, values: dict[Hashable, pd.Series]) -> Array:
-        codes = [
-            bins.codes(series) for bins, series in zip(self.bins, values.values(), strict=True)
-        ]
+    @property
+    def cuts_prediction(self) -> bool:
+        return self.by_prediction and self.classes is None
+
+    def _cut(self, key: Hashable, values: pd.Series) -> Bins:
+        if isinstance(self.edges, int):
+            return Bins.of(key, values, np.arange(1, self.edges) / self.edges)
+        return Bins(key, self.edges, dates=holds_dates(values))
+
+    def fitted(self, X: Any, spare: Array | slice, spare_output: Any) -> "Partition":
+        """Levels come from all of X, and quantiles from its ``spare`` rows or their output."""
+        bins, values, partition = [], self._values(X), self
+        for by, series in zip(self.columns, values, strict=True):
+            key = "category" if callable(by) else by
+            if self._is_quantity(by, series):
+                bins.append(self._cut(key, series.iloc[spare]))
+            else:
+                bins.append(Bins.by_level(key, series, 1, most=len(series)))
+        if bins:
+            partition = replace(self, bins=tuple(bins))
+            partition = replace(partition, cells=pd.Index(np.unique(partition._cells(values))))
+        if self.cuts_prediction:
+            predicted = self._cut("prediction", pd.Series(spare_output[:, 0]))
+            partition = replace(partition, predicted=predicted)
+        return partition
+
+    def _cells(self, values: list[pd.Series]) -> Array:
+        codes = [bins.codes(series) for bins, series in zip(self.bins, values, strict=True)]
         return np.ravel_multi_index(codes, list(map(len, self.bins)))
 
     def codes(self, X: Any, output: Array, labels: Array | None) -> Array | None:
-        """Each row's category, or -1. None if that depends on the label being tried.
+        """Each row's category apart from its class, or -1. None if there is only the class.
 
         ``labels`` are those that a classifier predicts, if they are not the likeliest.
         """
-        if self.by_class:
-            return None
-        if self.classes is not None and self.by_prediction:
-            return output[:, : len(self.classes)].argmax(axis=1) if labels is None else labels
-        return self.cells.get_indexer(self._cells(self._values(X, output)))
+        cells = self.cells.get_indexer(self._cells(self._values(X))) if self.bins else None
+        if self.predicted:
+            own = self.predicted.codes(pd.Series(output[:, 0]))
+            return _crossed(cells, own, len(self.predicted) - 1)
+        if self.by_prediction and self.classes is not None:
+            own = output[:, : len(self.classes)].argmax(axis=1) if labels is None else labels
+            return _crossed(cells, own, len(self.classes))
+        return cells
+
+    def categories(self, codes: Any, labels: Array) -> Array:
+        """The categories of rows with these ``codes``, if they had these labels."""
+        if self.by_class and self.classes is not None:
+            return _crossed(codes, labels, len(self.classes))
+        return codes
 
     @property
     def promise(self) -> list[str]:
         """What holds within the categories, with any bins by name."""
-        lines = ["The bound also holds within each Mondrian category."]
-        for bins in self.bins:
-            if bins.edges is not None:
-                names = "; ".join(bins.words(code, code) for code in range(len(bins) - 1))
-                lines.append(
-                    f"The categories of {bins.name} are bins, and the bound is for a whole bin, "
-                    f"not for each value in it: {names}."
-                )
-        return lines
+        return ["The bound also holds within each Mondrian category."] + [
+            f"The categories of {bins.name} are bins, and the bound is for a whole bin, "
+            f"not for each value in it: {'; '.join(_bin_names(bins))}."
+            for bins in (*self.bins, self.predicted)
+            if bins and bins.edges is not None
+        ]
 
     @property
     def names(self) -> list[str]:
-        if self.classes is not None and self._is_labels:
-            return [f"{self.by} = {label}" for label in self.classes.tolist()]
-        codes = np.transpose(np.unravel_index(self.cells, list(map(len, self.bins)))).tolist()
-        return [
-            ", ".join(b.words(c, c) for b, c in zip(self.bins, row, strict=True)) for row in codes
-        ]
+        factors, labels = [], [] if self.classes is None else self.classes.tolist()
+        if self.bins:
+            codes = np.transpose(np.unravel_index(self.cells, list(map(len, self.bins)))).tolist()
+            cells = (map(Bins.words, self.bins, row, row) for row in codes)
+            factors.append(list(map(", ".join, cells)))
+        if self.predicted:
+            factors.append(_bin_names(self.predicted))
+        elif self.by_prediction:
+            factors.append([f"prediction = {label}" for label in labels])
+        if self.by_class:
+            factors.append([f"class = {label}" for label in labels])
+        return list(map(", ".join, product(*factors)))
+
+
+def _crossed(outer: Array | None, inner: Array, count: int) -> Array:
+    """One code for each pair of codes, or -1 if either is."""
+    return (
+        inner if outer is None else np.where((outer < 0) | (inner < 0), -1, outer * count + inner)
+    )
+
+
+def _bin_names(bins: Bins) -> list[str]:
+    return [bins.words(code, code) for code in range(len(bins) - 1)]

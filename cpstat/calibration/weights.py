@@ -10,9 +10,8 @@ from sklearn.pipeline import make_pipeline
 
 from cpstat.arrays.inputs import Array, RandomState, as_seed, as_vector
 from cpstat.calibration.calibrator import effective_size
-from cpstat.calibration.mondrian import column
-from cpstat.data.encoding import AnyTable
-from cpstat.data.rows import Data, as_features, match_columns, stack
+from cpstat.data.encoding import TableEncoder
+from cpstat.data.rows import Data, as_features, column_in, match_columns, stack
 from cpstat.models.estimators import classifies, fit_model, probabilities
 
 
@@ -25,7 +24,7 @@ def row_weights(weights: Any, X: Any) -> Array | None:
             "To estimate one, use estimate_weights."
         )
     values = as_vector(
-        weights(X) if callable(weights) else column(X, weights, "weights"), "weights"
+        weights(X) if callable(weights) else column_in(X, weights, "weights"), "weights"
     )
     if len(values) != X.shape[0] or not ((values >= 0) & (values < np.inf)).all():
         raise ValueError(
@@ -70,7 +69,7 @@ def estimate_weights(
     if names is not None and not isinstance(target, pd.DataFrame):
         target = pd.DataFrame(target, columns=names)
     if classifier is None:
-        classifier = make_pipeline(AnyTable(), LogisticRegression(max_iter=1_000))
+        classifier = make_pipeline(TableEncoder(), LogisticRegression(max_iter=1_000))
     if not classifies(classifier):
         raise TypeError("classifier must be a classifier: it tells source rows from target rows.")
     sizes = source.shape[0], target.shape[0]

@@ -6,40 +6,30 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
+from cpstat.advice import offers
+from cpstat.advice.offers import advise
 from cpstat.arrays import agreement
 from cpstat.arrays.inputs import Array
 from cpstat.arrays.merging import RULES
 from cpstat.arrays.uniformity import miscalibration_area, noise_area
-from cpstat.checks import remedies
-from cpstat.checks.arguments import require_inputs
+from cpstat.checks.diagnostic import Case, Diagnostic
 from cpstat.evidence.record import Components, Evidence
 from cpstat.report.charts import Chart, Layer
 from cpstat.report.text import percent, value_text
 from cpstat.results import Check
 
 FEWEST_ROWS = 10
-
-
-def has_components(evidence: Evidence) -> bool:
-    components = evidence.components
-    return components is not None and components.ranks.shape[1] > 1 and len(evidence) >= FEWEST_ROWS
-
-
-def require_components(evidence: Evidence, check: str) -> Components:
-    if evidence.components is None or not has_components(evidence):
-        raise ValueError(
-            f"{check} compares the components of an aggregated predictor. Use the evidence of a "
-            f"CrossCP, BootstrapCP or AggregatedCP with 2 or more components, on {FEWEST_ROWS} or "
-            "more test rows."
-        )
-    return evidence.components
+NEEDS_COMPONENTS = (
+    "compares the components of an aggregated predictor. Use the evidence of a CrossCP, "
+    f"BootstrapCP or AggregatedCP with 2 or more components, on {FEWEST_ROWS} or more test rows."
+)
 
 
 # A predicted area below this is of no practical weight.
 SMALL_AREA = 0.02
-REMEDIES = {
-    "model instability": "Or use a more stable learner, such as a forest with more trees.",
-    "calibration noise": "Or give each component more calibration rows, with fewer folds.",
+SOURCES = {
+    "model instability": "Use a more stable learner, such as a forest with more trees.",
+    "calibration noise": "Give each component more calibration rows, with fewer folds.",
 }
 
 
@@ -50,9 +40,30 @@ def check_ranking(evidence: Evidence, *, significance: float = 0.05) -> Check:
     its source, and predict the miscalibration that it causes. Intervals have the confidence
     ``1 - significance``. It is an estimate, so it has no p-value.
     """
-    require_inputs(evidence, significance)
-    components = require_components(evidence, "check_ranking")
-    ranks = components.ranks
+    if not (ranking := RankingCheck(Case(evidence, significance))).applies:
+        raise ValueError(f"check_ranking {NEEDS_COMPONENTS}")
+    return _ranking(ranking, significance)
+
+
+class ComponentsCheck(Diagnostic):
+    question, role = "calibration", "explanation"
+
+    def measure(self) -> None:
+        self.components: Any = self.evidence.components
+        several = self.components is not None and self.components.ranks.shape[1] > 1
+        self.applies = several and len(self.evidence) >= FEWEST_ROWS
+
+
+class RankingCheck(ComponentsCheck):
+    name, title = "ranking", "Ranking agreement"
+
+    def judge(self, level: float) -> Check:
+        """An audit shows 95% intervals, whatever its level."""
+        return _ranking(self, 0.05)
+
+
+def _ranking(ranking: RankingCheck, significance: float) -> Check:
+    evidence, components, ranks = ranking.evidence, ranking.components, ranking.components.ranks
     m, K = ranks.shape
     z = stats.t.isf(significance / 2, m - 1)
     standard = agreement.standard_ranks(ranks)
@@ -87,14 +98,11 @@ def check_ranking(evidence: Evidence, *, significance: float = 0.05) -> Check:
         # Counted from 1, as in the chart, so that it reads the same in every language.
         details["outlying_component"] = outlier + 1
     verdict, cause = _judge(details, rule, K, components.order)
-    return Check(
-        name="ranking",
-        title="Ranking agreement",
+    return ranking.check(
         statistic=rho,
-        pvalue=None,
         verdict=verdict,
         finding=" ".join(_finding(evidence, components, rho, parts, details, cause)),
-        advice=_advice(evidence, verdict, cause, parts),
+        **_advice(evidence, verdict, cause, parts),
         method=(
             "The statistic is Spearman's correlation between two components' p-values for the true "
             "outcome, averaged over pairs. Intervals are approximate, over test rows, for these "
@@ -103,7 +111,7 @@ def check_ranking(evidence: Evidence, *, significance: float = 0.05) -> Check:
             "chance. The recalibrated size is an estimate, made on the test rows."
         ),
         details=details,
-        charts=ranking_charts(ranks, gaps, correlations),
+        charts=_ranking_charts(ranks, gaps, correlations),
         cause=cause,
     )
 
@@ -170,22 +178,22 @@ def _finding(
     return sentences
 
 
-def _advice(evidence: Evidence, verdict: str, cause: str | None, parts: dict[str, float]) -> str:
-    advice = [
-        f"Recalibrate it, which is exactly valid for any learner: {remedies.recalibrate(evidence)}."
-    ]
+def _advice(
+    evidence: Evidence, verdict: str, cause: str | None, parts: dict[str, float]
+) -> dict[str, Any]:
     if cause == "merging rule":
-        mean = remedies.setting(evidence, "merge", "mean")
-        return f"{advice[0]} Or take the mean, which is calibrated when components agree: {mean}."
+        return advise("", offers.recalibration(evidence), offers.mean_rule(evidence))
     if cause or verdict == "miscalibrated":
-        advice.append(REMEDIES[max(REMEDIES, key=parts.__getitem__)])
-        if parts["tie-breaking"] > sum(parts.values()) / 4:
-            shared = remedies.setting(evidence, "ties", "shared")
-            advice.append(f"One draw per row removes the part due to tie-breaking: {shared}.")
-        return " ".join(advice)
+        source = SOURCES[max(SOURCES, key=parts.__getitem__)]
+        ties = parts["tie-breaking"] > sum(parts.values()) / 4 and offers.shared_ties(evidence)
+        return advise("", offers.recalibration(evidence), source, ties or None)
     if verdict == "inconclusive":
-        return "The disagreement may matter, but these rows are too few to show it. Use more."
-    return "The components agree well enough for no miscalibration to show at this sample size."
+        return advise(
+            "The disagreement may matter, but these rows are too few to show it. Use more."
+        )
+    return advise(
+        "The components agree well enough for no miscalibration to show at this sample size."
+    )
 
 
 _MOST_POINTS = 1_000
@@ -210,7 +218,7 @@ def joint_ranks(ranks: Array, title: str = "Ranks from two components") -> Chart
     )
 
 
-def ranking_charts(ranks: Array, gaps: Array, correlations: Array) -> tuple[Chart, ...]:
+def _ranking_charts(ranks: Array, gaps: Array, correlations: Array) -> tuple[Chart, ...]:
     K = len(correlations)
     density, edges = np.histogram(gaps, bins=25, range=(0, 1), density=True)
     differences = Chart(

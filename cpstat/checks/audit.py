@@ -1,37 +1,31 @@
-"""Run every check that applies, and control the chance of a false alarm across them."""
+"""Run every check that applies, control the chance of a false alarm, and put it all in words."""
 
 import math
 import platform
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import partial
 from importlib import import_module
 from typing import Any
 
 from statsmodels.stats.multitest import multipletests
 
-from cpstat.checks.agreement import check_ranking, has_components
-from cpstat.checks.arguments import require_inputs
-from cpstat.checks.categories import CategoryTest
-from cpstat.checks.copies import Copies, has_copies
-from cpstat.checks.coverage import CoverageTest
-from cpstat.checks.exchangeability import ExchangeabilityTest
-from cpstat.checks.irwin_hall import irwin_hall
+from cpstat.checks.catalogue import DIAGNOSTICS
+from cpstat.checks.diagnostic import Case, Diagnostic
 from cpstat.checks.sizes import size_summary
-from cpstat.checks.stability import stability_check
-from cpstat.checks.subgroups import ConditionalTest
-from cpstat.checks.summary import summarise
-from cpstat.checks.uniformity import TESTS, UniformityTests
 from cpstat.evidence.record import Evidence
 from cpstat.report.disclosure import MIN_CELL_SIZE, disclosed
 from cpstat.results import VERDICTS, Audit, Check
 from cpstat.results.check import Remark
 from cpstat.version import __version__
 
-# A p-value, and the function that words its check once the level is known.
-Test = tuple[float, Callable[[float], Check]]
-# The share of the significance for findings that accuse nothing, so that false ones are rare too.
+# The share of the significance for searches, so that false findings are rare too.
 FINDINGS_SHARE = 0.2
+REJECTIONS = ("violated", "conservative", "miscalibrated")
+SPOILED = (
+    "The test rows are not new to the predictor, so they cannot show that it keeps its promise."
+)
+
+Judged = list[tuple[Diagnostic, Check]]
 
 
 def audit(
@@ -40,7 +34,7 @@ def audit(
     significance: float = 0.05,
     by: Any = None,
     time: Any = None,
-    also: Iterable[Check] = (),
+    also: Iterable[Check | type[Diagnostic]] = (),
     notes: Iterable[str] = (),
     source: Mapping[str, Any] | None = None,
     min_cell_size: int = MIN_CELL_SIZE,
@@ -58,71 +52,111 @@ def audit(
     The report names no value, and has no bin, with fewer than ``min_cell_size`` rows. With 1 it
     names everything, identifiers included.
     """
-    require_inputs(evidence, significance, min_cell_size)
-    coverage = CoverageTest(evidence)
-    tests: list[Test] = [(coverage.pvalue, coverage.judge)]
-    charts, untested = [], []
-    if (
-        evidence.categories is not None
-        and (categories := CategoryTest(evidence, min_cell_size)).applies
-    ):
-        tests.append((categories.pvalue, categories.judge))
-    if evidence.p_values is not None:
-        uniformity = UniformityTests(evidence, coverage)
-        charts = [uniformity.error_curve(significance), uniformity.histogram()]
-        if uniformity.withheld:
-            untested.append(uniformity.judge("ks", significance))
-        else:
-            tests += [(uniformity.result(t)[1], partial(uniformity.judge, t)) for t in TESTS]
-    tested, level = _holm(tests, significance)
-
+    own: list[Any] = [also] if isinstance(also, Check | type) else list(also)
+    given = [item for item in own if isinstance(item, Check)]
+    kinds = [*DIAGNOSTICS, *(item for item in own if not isinstance(item, Check))]
+    for item in kinds:
+        if not (isinstance(item, type) and issubclass(item, Diagnostic)):
+            raise TypeError(f"also takes checks, and subclasses of Diagnostic; got {item!r}.")
+    case = Case(evidence, significance, by, time, min_cell_size)
     lenient = significance * FINDINGS_SHARE
-    conditional = ConditionalTest(evidence, by, significance, lenient / 2, min_cell_size)
-    searches = ExchangeabilityTest(evidence, time, lenient / 2, min_cell_size), conditional
-    searched, _ = _holm([(s.pvalue, s.judge) for s in searches if s.applies], lenient)
-    explanations = _explanations(evidence, level)
-    given = [notes] if isinstance(notes, str) else notes
+    case = replace(case, strictest=lenient / sum(kind.role == "search" for kind in kinds))
+    made: list[Diagnostic] = [case.shared(kind) for kind in kinds]
+
+    def of(role: str, tested: bool = True) -> list[Diagnostic]:
+        return [
+            d for d in made if d.applies and d.role == role and tested == (d.pvalue is not None)
+        ]
+
+    tests, level = _holm(of("promise"), significance)
+    searches, _ = _holm(of("search"), lenient)
+    explanations = [d.judge(level) for d in made if d.applies and d.role == "explanation"]
+    untested = [d.judge(significance) for d in (*of("promise", False), *of("search", False))]
+    others = [*explanations, *(check for _, check in searches), *untested, *given]
+    checks = (*(c for _, c in tests), *sorted(others, key=lambda c: VERDICTS.index(c.verdict)))
+    if len(names := [check.name for check in checks]) > len(set(names)):
+        raise ValueError(f"Two checks are named {max(names, key=names.count)!r}. Rename yours.")
+
+    texts = [*([notes] if isinstance(notes, str) else notes), *(n for d in made for n in d.notes)]
     remarks = [
         replace(remark, text=disclosed(remark.text, min_cell_size))
-        for remark in (*evidence.remarks, *map(Remark, (*given, *conditional.notes)))
+        for remark in (*evidence.remarks, *map(Remark, texts))
     ]
-    if has_copies(evidence) and all(check.cause != "duplicated rows" for check in searched):
-        remarks.append(Remark(Copies(evidence).words()))
     sizes = size_summary(evidence)
-    others = sorted(
-        [*explanations, *searched, *untested, *also], key=lambda c: VERDICTS.index(c.verdict)
+    # A check that was run apart cannot join Holm's method, but a broken promise still counts.
+    tests += [(Diagnostic(case), check) for check in given if check.verdict == "violated"]
+    words = _summary(tests, explanations, searches, remarks, sizes and sizes[0])
+    offered = (
+        r for advice in words["advice"] for c in checks if c.advice == advice for r in c.remedies
     )
     return Audit(
-        **summarise(evidence, tested, explanations, searched, remarks, sizes and sizes[0]),
+        **words,
         alpha=evidence.alpha,
         significance=float(significance),
         guarantee=evidence.guarantee,
-        checks=(*tested, *others),
-        charts=(*charts, *(sizes[1:] if sizes else ())),
+        checks=checks,
+        charts=(*(chart for d in made if d.applies for chart in d.overview()), *(sizes or ())[1:]),
         provenance=_provenance(evidence, source or {}, min_cell_size),
+        remedies=tuple({remedy.code: remedy for remedy in offered}.values()),
     )
 
 
-def _holm(tests: list[Test], significance: float) -> tuple[list[Check], float]:
+def _holm(tests: list[Diagnostic], significance: float) -> tuple[Judged, float]:
     if not tests:
         return [], significance
-    rejected, adjusted = multipletests([pvalue for pvalue, _ in tests], significance, "holm")[:2]
+    rejected, adjusted = multipletests([test.pvalue for test in tests], significance, "holm")[:2]
     # Holm's method rejects exactly the p-values up to the level at which it stops.
     level = significance / max(1, int((~rejected).sum()))
-    checks = [judge(level) for _, judge in tests]
     return [
-        replace(check, details={**check.details, "adjusted_pvalue": pvalue})
-        for check, pvalue in zip(checks, adjusted, strict=True)
+        (test, replace(check, details={**check.details, "adjusted_pvalue": pvalue}))
+        for test, pvalue in zip(tests, adjusted, strict=True)
+        for check in [test.judge(level)]
     ], level
 
 
-def _explanations(evidence: Evidence, level: float) -> list[Check]:
-    """Checks that say why a promise fails. They accuse nothing, so they spend no significance."""
-    if evidence.stability is not None:
-        return [stability_check(evidence, level)]
-    if not has_components(evidence):
-        return []
-    return [check_ranking(evidence), irwin_hall(evidence, level)]
+def _summary(
+    tests: Judged, explanations: list[Check], searches: Judged, remarks: list[Remark], sizes: Any
+) -> dict[str, Any]:
+    """The verdict and the words of an Audit, with the most important first.
+
+    An explanation counts only if a test rejects. What a search finds always counts.
+    """
+    leader, lead = min(tests, key=lambda pair: VERDICTS.index(pair[1].verdict))
+    verdict, rejected = lead.verdict, lead.verdict in REJECTIONS
+    headline = leader.headline(lead)
+    found = [(search, c) for search, c in searches if c.cause and c.cause != "leak"]
+    causes = [remark for remark in remarks if remark.cause and (rejected or remark.spoils)]
+    blamed = explanations * rejected + [check for _, check in found]
+    causes += [Remark(c.finding, c.cause, c.advice) for c in blamed if c.cause]
+    # Uneven coverage needs attention, but cannot explain a wrong average.
+    uneven = [check.cause for search, check in found if search.question == "subgroups"]
+    explained = [cause for cause in causes if cause.cause not in uneven]
+    if verdict == "violated" and type(leader) in DIAGNOSTICS and not explained:
+        explained = [search.last_cause for search, _ in searches if search.last_cause]
+        causes = [*explained, *causes]
+    advice = [cause.advice for cause in causes]
+    if not causes or (verdict != "consistent" and not explained) or type(leader) not in DIAGNOSTICS:
+        advice.insert(0, lead.advice)
+    # A surplus of coverage on rows that the model has seen does not make it safe.
+    if verdict != "violated" and any(remark.spoils for remark in remarks):
+        verdict, headline = "inconclusive", SPOILED
+    elif verdict == "consistent" and found:
+        headline += f" But {found[0][0].caveat(found[0][1])}"
+    failed = [check.finding for _, check in tests[1:] if check.verdict in REJECTIONS]
+    findings = [tests[0][1].finding, *(cause.text for cause in explained), *failed]
+    findings = [*findings, *(cause.text for cause in causes), sizes]
+    return {
+        "verdict": verdict,
+        "headline": headline,
+        "findings": _once(findings),
+        "causes": _once(cause.cause for cause in causes),
+        "advice": _once(advice),
+        "notes": _once(r.text for r in remarks if not any(r.text in f for f in findings if f)),
+    }
+
+
+def _once(items: Iterable[Any]) -> tuple[Any, ...]:
+    return tuple(dict.fromkeys(filter(None, items)))
 
 
 def _provenance(

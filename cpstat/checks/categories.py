@@ -1,25 +1,28 @@
-"""A Mondrian predictor promises coverage in every category, so each is tested on its own urn."""
+"""A Mondrian predictor promises coverage in every category, so each is tested on its own."""
 
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from cpstat.checks.coverage import CoverageTest
+from cpstat.checks.coverage import CoverageTest, PromiseTest
+from cpstat.checks.diagnostic import Case
 from cpstat.checks.strata import coverage_charts
-from cpstat.evidence.record import Evidence
 from cpstat.report.disclosure import WITHHELD, may_name
 from cpstat.report.text import percent
 from cpstat.results import Check
 
 
-class CategoryTest:
+class CategoryTest(PromiseTest):
     """Bonferroni's method over a coverage test per category that has calibration and test rows."""
 
-    def __init__(self, evidence: Evidence, min_cell_size: int) -> None:
-        assert evidence.categories is not None
-        assert evidence.p_values is not None
-        self._alpha, categories, self._tests = evidence.alpha, evidence.categories, {}
+    name, title, question = "category_coverage", "Coverage by category", "subgroups"
+
+    def measure(self) -> None:
+        evidence, categories, self._tests = self.evidence, self.evidence.categories, {}
+        if categories is None or evidence.p_values is None:
+            self.applies = False
+            return
         bare = replace(
             evidence, categories=None, components=None, sizes=None, y=None, prediction=None
         )
@@ -35,9 +38,9 @@ class CategoryTest:
                 name = categories.names[code]
                 labelled = categories.n_labelled
                 rows_named = n + len(part) if labelled is None else max(1, labelled[code])
-                if not may_name(rows_named, min_cell_size):
+                if not may_name(rows_named, self.case.min_cell_size):
                     name = f"category {code + 1}, name {WITHHELD}"
-                self._tests[name] = (CoverageTest(part), n, len(part))
+                self._tests[name] = (CoverageTest(Case(part, self.case.significance)), n, len(part))
         least = min((test.pvalue for test, *_ in self._tests.values()), default=1.0)
         self.applies = len(self._tests) > 1
         self.pvalue = min(1.0, least * len(self._tests))
@@ -80,11 +83,8 @@ class CategoryTest:
             for r in table
         ]
         caption = "Dots are observed. Bars are what a valid predictor shows in each category."
-        return Check(
-            name="category_coverage",
-            title="Coverage by category",
+        return self.check(
             statistic=worst["coverage"],
-            pvalue=self.pvalue,
             verdict=verdict,
             finding=finding,
             advice=advice,
@@ -93,5 +93,5 @@ class CategoryTest:
                 f"errors. Bonferroni's method joins the {len(table)} two-sided tests."
             ),
             details={"categories": table, "significance": level},
-            charts=coverage_charts(drawn, self._alpha, caption),
+            charts=coverage_charts(drawn, self.evidence.alpha, caption),
         )

@@ -1,25 +1,20 @@
 """Does the predictor err as often as alpha allows?"""
 
 import math
-from functools import cache
 from typing import Any
 
 import numpy as np
 from statsmodels.stats.proportion import proportion_confint
 
+from cpstat.advice.wording import argument
 from cpstat.arrays.error_counts import (
     POWER,
     doubled,
     first_enough,
     known_size_test,
     null_error_rate,
-    power,
-    rows_needed,
-    total_error_pmf,
-    unknown_size_test,
 )
-from cpstat.checks import remedies
-from cpstat.checks.arguments import require_inputs
+from cpstat.checks.diagnostic import Case, Diagnostic
 from cpstat.evidence.record import Evidence
 from cpstat.report.charts import Chart, Layer
 from cpstat.report.text import percent
@@ -30,11 +25,25 @@ SHORTFALL_ADVICE = (
     "related rows were kept together, and that the test rows come from the same population; "
     "then calibrate again on rows like those you will predict."
 )
+HEADLINES = {
+    "violated": "The predictor errs more often than the {alpha} that was asked.",
+    "conservative": "The predictor errs less often than the {alpha} that was asked: it is safe, "
+    "but larger than it needs to be.",
+    "miscalibrated": "The predictor's p-values are not calibrated, though no excess or shortfall "
+    "of errors shows at {alpha}.",
+    "inconclusive": "There are too few rows to tell whether the predictor keeps its errors to "
+    "{alpha}.",
+    "consistent": "There is no evidence against the promise of at most {alpha} errors, from "
+    "enough rows to have found some.",
+}
+UNKNOWN_SIZE = (
+    "Whether the predictor keeps its promise depends on its calibration size, which is unknown."
+)
 INTERVAL = (
     "The 95% interval is Clopper and Pearson's, for the coverage of this one fitted predictor."
 )
 CLEAN_ADVICE = (
-    "Nothing needs mending. The promise is about the average over rows like these: audit again "
+    "No change is needed. The promise is about the average over rows like these: audit again "
     "if the population may have changed."
 )
 
@@ -45,25 +54,27 @@ def check_coverage(evidence: Evidence, *, significance: float = 0.05) -> Check:
     The test is two-sided, and allows for the calibration set that the test rows share. The
     statistic is the observed coverage.
     """
-    require_inputs(evidence, significance)
-    return CoverageTest(evidence).judge(significance)
+    return Case(evidence, significance).alone(CoverageTest)
 
 
-class CoverageTest:
-    """Measured once, then judged at a level, which an audit knows only after all its tests."""
+class PromiseTest(Diagnostic):
+    role = "promise"
 
-    def __init__(self, evidence: Evidence) -> None:
-        self._evidence, self._m, self.coverage = evidence, len(evidence), evidence.coverage
-        alpha, urns = evidence.alpha, evidence.urns
-        # An approximate null has no grid of ranks to keep to.
-        self._smooth = evidence.smooth if evidence.exact else True
-        self._n = evidence.n_calibration or math.inf
-        self._urns = urns or ((math.inf, self._m),)
-        self._law = (
-            known_size_test(self._urns, alpha, self._smooth)
-            if urns
-            else unknown_size_test(self._m, alpha)
-        )
+    def headline(self, check: Check) -> str:
+        unsettled = check.verdict == "inconclusive" and not check.details.get("test_rows_needed")
+        if unsettled and not self.evidence.urns:
+            return UNKNOWN_SIZE
+        return HEADLINES[check.verdict].format(alpha=percent(self.evidence.alpha))
+
+
+class CoverageTest(PromiseTest):
+    name, title, question = "coverage", "Coverage", "coverage"
+    pvalue: float
+
+    def measure(self) -> None:
+        evidence, self._m, self.coverage = self.evidence, len(self.evidence), self.evidence.coverage
+        self.null = evidence.guarantee.null_law(evidence)
+        self._law, self._n, alpha = self.null.errors(), self.null.n, self.null.rate
         self._errors, self._untied_errors = int((~evidence.covered).sum()), self._count_untied()
         self.pvalue, self.side = 1.0, "consistent"
         fewest = max(self._untied_errors or 0, self._errors)
@@ -73,36 +84,35 @@ class CoverageTest:
             self.pvalue, self.side = float(self._law.p_values[self._errors]), "violated"
         elif judged_below and fewest < self._law.median and (self._n + 1) * alpha > 1 - 1e-9:
             self.pvalue, self.side = float(self._law.p_values[fewest]), "conservative"
-        self.judge = cache(self._judge)
 
     def _count_untied(self) -> int | None:
         """Ties make unsmoothed sets cover more by design, so a surplus is judged without them."""
-        evidence = self._evidence
+        evidence = self.evidence
         if evidence.p_values is None or evidence.smooth is None:
             return None
         sizes, codes = [self._n], np.zeros(self._m, dtype=int)
         if evidence.categories is not None:
             sizes, codes = evidence.categories.n_calibration.tolist(), evidence.categories.codes
-        rates = np.array([null_error_rate(n, evidence.alpha, not self._smooth) for n in sizes])
+        rates = np.array([self.null.mean_error(n) for n in sizes])
         return int((evidence.p_values <= rates[codes] * (1 + 1e-12)).sum())
 
     def valid_range(self, level: float) -> tuple[float, float]:
         fewest, most = self._law.accepted(level)
         return 1 - most / self._m, 1 - fewest / self._m
 
-    def _judge(self, level: float) -> Check:
-        alpha, m = self._evidence.alpha, self._m
+    def judge(self, level: float) -> Check:
+        alpha, m = self.evidence.alpha, self._m
         low, high = proportion_confint(self._errors, m, method="beta")
-        chance = power(self._n, m, alpha, level, self._smooth)
+        chance = self.null.power(level)
         verdict, advice, needed = "consistent", CLEAN_ADVICE, None
         if self.pvalue <= level:
             verdict, advice = self.side, SHORTFALL_ADVICE
             if verdict == "conservative":
-                advice = _surplus_advice(self._evidence)
-        elif self._evidence.urns is None and (doubt := self._depends_on_size(level)):
+                advice = _surplus_advice(self.evidence)
+        elif self.evidence.urns is None and (doubt := self._depends_on_size(level)):
             verdict, advice = "inconclusive", doubt
         elif chance < POWER:
-            needed = rows_needed(self._n, m, alpha, level, self._smooth)
+            needed = self.null.rows_needed(level)
             verdict, advice = "inconclusive", self._more_rows(chance, needed)
         details = {
             "direction": _direction(self._errors / m, alpha),
@@ -118,12 +128,9 @@ class CoverageTest:
             "test_rows_needed": needed and needed[1],
             "significance": level,
         }
-        known = self._evidence.urns is not None
-        return Check(
-            name="coverage",
-            title="Coverage",
+        known = self.evidence.urns is not None
+        return self.check(
             statistic=self.coverage,
-            pvalue=self.pvalue,
             verdict=verdict,
             finding=self._finding(verdict, details),
             advice=advice,
@@ -134,7 +141,7 @@ class CoverageTest:
 
     def _depends_on_size(self, level: float) -> str | None:
         """Advice, if the errors would be rejected with a large calibration set."""
-        alpha = self._evidence.alpha
+        alpha = self.evidence.alpha
 
         def rejects(n: float) -> bool:
             return known_size_test(((n, self._m),), alpha, None).p_values[self._errors] <= level
@@ -149,11 +156,11 @@ class CoverageTest:
             f"This fitted predictor's coverage is clearly {side} what was asked, but a valid "
             "method can do that by chance if it has few calibration rows. With about "
             f"{rows:,} or more the verdict is {verdict}. Find out their number, and pass "
-            f"{remedies.argument(self._evidence, 'n_calibration')}."
+            f"{argument(self.evidence.method, 'n_calibration')}."
         )
 
     def _finding(self, verdict: str, details: dict[str, Any]) -> str:
-        evidence = self._evidence
+        evidence = self.evidence
         interval = " to ".join(map(percent, details["coverage_interval"]))
         least, most = details["valid_coverage_range"]
         sizes = "these sample sizes" if evidence.urns else "an unknown calibration size"
@@ -177,13 +184,13 @@ class CoverageTest:
         )
 
     def _more_rows(self, chance: float, needed: tuple[float, int] | None) -> str:
-        alpha = self._evidence.alpha
+        alpha = self.evidence.alpha
         text = (
             f"These rows would catch an error rate of {percent(doubled(alpha))}, in place of "
             f"{percent(alpha)}, only {percent(chance)} of the time."
         )
-        if self._evidence.urns is None:
-            size = remedies.argument(self._evidence, "n_calibration")
+        if self.evidence.urns is None:
+            size = argument(self.evidence.method, "n_calibration")
             rows = f"at least {needed[1]:,}" if needed else "far more"
             return (
                 f"These rows are too few. Use {rows} test rows, and pass {size} for a sharper test."
@@ -198,7 +205,7 @@ class CoverageTest:
         )
 
     def _method(self) -> str:
-        evidence = self._evidence
+        evidence = self.evidence
         if evidence.urns is None:
             return (
                 "The calibration size is unknown, so the test allows for any that gives finite "
@@ -210,16 +217,16 @@ class CoverageTest:
         law = f"The test rows share {self._n:,.0f} calibration rows, so their errors are"
         if evidence.effective_sample_size is not None:
             law = (
-                "Weighted p-values follow no urn. The weights near the threshold are worth "
-                f"{self._n:,.0f} equal rows, so the errors are taken as"
+                "Weighted p-values have no exact joint law. The effective sample size near the "
+                f"threshold is {self._n:,.0f}, so the errors are taken as"
             )
         elif evidence.categories is not None:
             law = "Each category has its own calibration rows, so its errors are"
         whole = all(
-            math.isclose(null_error_rate(n, evidence.alpha, True), evidence.alpha)
-            for n, _ in self._urns
+            math.isclose(null_error_rate(n, self.null.rate, True), self.null.rate)
+            for n, _ in self.null.urns
         )
-        exact = evidence.exact and (self._smooth is False or whole)
+        exact = evidence.exact and (self.null.smooth is False or whole)
         return (
             f"{law} beta-binomial, and vary more than binomial ones. The test is two-sided, and "
             f"{'exact' if exact else 'approximate'} for this predictor."
@@ -227,7 +234,7 @@ class CoverageTest:
 
     def _chart(self) -> Chart:
         m = self._m
-        pmf = total_error_pmf(self._urns, self._evidence.alpha, not self._smooth)[::-1]
+        pmf = self.null.error_pmf()[::-1]
         first, last = np.searchsorted(pmf.cumsum(), [1e-4, 1 - 1e-4])
         step = math.ceil((last + 1 - first) / 60)
         starts = np.arange(first, last + 1, step)
@@ -240,7 +247,7 @@ class CoverageTest:
             "Probability",
             (
                 Layer("bars", edges, chances, label="Valid predictor", role="reference"),
-                Layer("rule", [self._evidence.coverage], label="Observed"),
+                Layer("rule", [self.evidence.coverage], label="Observed"),
             ),
         )
 

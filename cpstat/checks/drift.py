@@ -9,7 +9,7 @@ import pandas as pd
 from cpstat.arrays.inputs import Array, stream
 from cpstat.arrays.martingale import change_point, log_martingale, online_p_values
 from cpstat.arrays.p_values import smoothing_draws
-from cpstat.checks.columns import column_of
+from cpstat.checks.diagnostic import Case
 from cpstat.data.bins import date_text, edge_near
 from cpstat.data.rows import as_quantity, holds_dates
 from cpstat.evidence.record import Evidence
@@ -32,8 +32,8 @@ def has_order(evidence: Evidence, time: Any) -> bool:
     return not (y.is_monotonic_increasing or y.is_monotonic_decreasing)
 
 
-def _times(evidence: Evidence, time: Any) -> pd.Series:
-    times = column_of(evidence, time, "time")
+def _times(case: Case) -> pd.Series:
+    times = case.column(case.time, "time")
     if missing := int(times.isna().sum()):
         raise ValueError(f"time is missing in {missing:,} test rows. Remove them, or fill it in.")
     if as_quantity(times) is None or times.dtype.kind == "b":
@@ -45,10 +45,10 @@ def _times(evidence: Evidence, time: Any) -> pd.Series:
 
 
 class Drift:
-    def __init__(self, evidence: Evidence, time: Any, min_cell_size: int) -> None:
-        self._min_cell_size = min_cell_size
+    def __init__(self, case: Case) -> None:
+        evidence, self._min_cell_size = case.evidence, case.min_cell_size
         m, rng = len(evidence), stream(0, "drift")
-        self._times = None if time is None else _times(evidence, time)
+        self._times = None if case.time is None else _times(case)
         self._order = np.arange(m)
         if self._times is not None:
             # Rows with the same time go in a random order, in case the file sorts them.

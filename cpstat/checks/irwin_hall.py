@@ -7,8 +7,8 @@ from cpstat.arrays.agreement import bates_cdf, beta_shape, effective_components
 from cpstat.arrays.inputs import Array
 from cpstat.arrays.uniformity import UniformityNull, default_bins
 from cpstat.arrays.urn import variance_inflation
-from cpstat.checks.agreement import require_components
-from cpstat.checks.arguments import require_inputs
+from cpstat.checks.agreement import NEEDS_COMPONENTS, ComponentsCheck
+from cpstat.checks.diagnostic import Case
 from cpstat.evidence.record import Evidence
 from cpstat.report.charts import Chart, Layer
 from cpstat.results import Check
@@ -29,12 +29,19 @@ def check_irwin_hall(evidence: Evidence, *, significance: float = 0.05) -> Check
     statistic is k_eff, the number of independent components that would give the observed
     variance. The p-value is for the uniform law, which calibration needs.
     """
-    require_inputs(evidence, significance)
-    return irwin_hall(evidence, significance)
+    case = Case(evidence, significance)
+    return case.alone(IrwinHallCheck, f"check_irwin_hall {NEEDS_COMPONENTS}")
 
 
-def irwin_hall(evidence: Evidence, level: float) -> Check:
-    components = require_components(evidence, "check_irwin_hall")
+class IrwinHallCheck(ComponentsCheck):
+    name, title = "irwin_hall", "Effective components (Irwin-Hall)"
+
+    def judge(self, level: float) -> Check:
+        return _irwin_hall(self, level)
+
+
+def _irwin_hall(check: IrwinHallCheck, level: float) -> Check:
+    evidence, components = check.evidence, check.components
     (m, K), n = components.ranks.shape, evidence.n_calibration or 1
     means = np.sort(components.ranks.mean(axis=1))
     k_eff, low, high = effective_components(means, variance_inflation(((n, m),)))
@@ -45,13 +52,10 @@ def irwin_hall(evidence: Evidence, level: float) -> Check:
     def ks(transformed: Array, calibration_rows: float) -> float:
         return UniformityNull(((calibration_rows, m),), default_bins(m)).test(transformed, "ks")[1]
 
-    pvalue = ks(means, n)
+    check.pvalue = pvalue = ks(means, n)
     verdict = "miscalibrated" if pvalue <= level else "consistent" if high < 1.5 else "inconclusive"
-    return Check(
-        name="irwin_hall",
-        title="Effective components (Irwin-Hall)",
+    return check.check(
         statistic=k_eff,
-        pvalue=pvalue,
         verdict=verdict,
         finding=(
             f"The mean rank varies as if the {K} components were {k_eff:.2f} independent ones "
@@ -61,9 +65,10 @@ def irwin_hall(evidence: Evidence, level: float) -> Check:
         advice=ADVICE[verdict],
         method=(
             "The statistic is k_eff = 1 / (12 Var(mean rank)). Each law is tested by Kolmogorov "
-            "and Smirnov's statistic under an urn null: the uniform with the effective calibration "
-            "size, Irwin-Hall with that of one component, and the fitted Beta in between. All are "
-            "approximate, and the last is lenient because its shape was fitted to these rows."
+            "and Smirnov's statistic under a shared calibration set: the uniform with the "
+            "effective calibration size, Irwin-Hall with that of one component, and the fitted "
+            "Beta in between. All are approximate, and the last "
+            "is lenient because its shape was fitted to these rows."
         ),
         details={
             "components": K,

@@ -3,9 +3,12 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy import stats
 
 from cpstat.arrays.inputs import stream
 from cpstat.arrays.scan import Scan, permutations_for
+from cpstat.calibration.weights import estimate_weights
 from cpstat.data.reference import OUTCOME, sample_positions
 from cpstat.data.rows import take
 from cpstat.evidence.record import Evidence
@@ -14,6 +17,9 @@ from cpstat.report.text import percent
 
 # The reference has at most 3,000 rows, so more test rows than this add no power.
 MOST_ROWS = 20_000
+# Weights that leave the calibration rows a smaller effective share give many infinite bounds.
+_LEAST_OVERLAP = 0.15
+_ROWS_FOR_WEIGHTS = 3_000
 
 
 class Shift:
@@ -29,6 +35,29 @@ class Shift:
             self._is_test, permutations_for(strictest), stream(0, "shift test")
         )
         self.n_columns = len(np.unique(self._scan.columns))
+        self._evidence, self._covered = evidence, evidence.covered[rows]
+
+    def against_weights(self) -> str | None:
+        """Why ``estimate_weights`` would not help, as shown by a trial of it on the binned rows.
+
+        Dividing by right weights turns the test rows into rows like the calibration ones, whose
+        coverage is at the level.
+        """
+        covered, level = self._covered, 1 - self._evidence.alpha
+        if stats.binom.cdf(covered.sum(), len(covered), level) > 0.05:
+            return "Coverage has not clearly suffered, so weights would cost width and gain little."
+        bins = self._binned.columns[: -1 if self._has_outcome else None]
+        rows = pd.DataFrame({i: b.typical(self._binned.codes[:, i]) for i, b in enumerate(bins)})
+        source, target = rows[~self._is_test], rows[self._is_test]
+        weights = estimate_weights(source, target[:_ROWS_FOR_WEIGHTS])
+        inverse = 1 / weights(target)
+        # The test rows show heavy weights that the calibration rows are too few to have.
+        overlap = min(weights.effective_sample_size / len(source), 1 / np.mean(1 / inverse))
+        if overlap < _LEAST_OVERLAP:
+            return "Weights cannot help, since few calibration rows are like the test rows."
+        if level - np.average(covered, weights=inverse) > (level - covered.mean()) / 2:
+            return "Estimated weights would not make up the shortfall."
+        return None
 
     def columns(self, level: float) -> list[dict[str, Any]]:
         """The columns that differ, the clearest first, each with its clearest slice."""

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from cpstat.arrays.stability import square_tail, tied_share
-from cpstat.checks.arguments import require_inputs
 from cpstat.checks.coverage import CoverageTest
+from cpstat.checks.diagnostic import Case, Diagnostic
 from cpstat.evidence.record import Evidence, StabilityRecord
 from cpstat.report.charts import Chart, Layer
 from cpstat.report.text import lower_percent, percent, value_text
@@ -23,22 +23,29 @@ _HEAVY_TAIL = 0.01
 def check_stability(evidence: Evidence, *, significance: float = 0.05) -> Check:
     """Report the (epsilon, nu) stability of a forest or jackknife predictor, and what it implies.
 
-    The statistic is epsilon. It is an estimate, so it has no p-value, and it accuses nothing: the
+    The statistic is epsilon. It is an estimate, so it has no p-value, and it rejects nothing: the
     verdict is consistent if epsilon is under a tenth of the half-width, and else inconclusive.
     ``significance`` is the level at which a shortfall of coverage calls for a cause.
     """
-    require_inputs(evidence, significance)
-    return stability_check(evidence, significance)
+    refusal = (
+        "check_stability needs the evidence of ForestOOB with a regression forest of several "
+        "trees, or of Jackknife, JackknifePlus, CVPlus or JackknifePlusAB."
+    )
+    return Case(evidence, significance).alone(StabilityCheck, refusal)
 
 
-def stability_check(evidence: Evidence, level: float) -> Check:
-    """An audit's adjusted level may be stricter than a user can ask for."""
+class StabilityCheck(Diagnostic):
+    name, title, question, role = "stability", "Stability", "calibration", "explanation"
+
+    def measure(self) -> None:
+        self.applies = self.evidence.stability is not None
+
+    def judge(self, level: float) -> Check:
+        return _stability(self, self.evidence, level)
+
+
+def _stability(check: StabilityCheck, evidence: Any, level: float) -> Check:
     record = evidence.stability
-    if record is None or evidence.sizes is None:
-        raise ValueError(
-            "check_stability needs the evidence of ForestOOB with a regression forest of several "
-            "trees, or of Jackknife, JackknifePlus, CVPlus or JackknifePlusAB."
-        )
     stability, bound, alpha = record.stability, record.stability.bound, evidence.alpha
     half_width = max(0.0, float(np.median(evidence.sizes)) / 2 - record.margin)
     if record.margin < 0 and not np.median(evidence.sizes):
@@ -46,7 +53,7 @@ def stability_check(evidence: Evidence, level: float) -> Check:
         half_width = float(np.quantile(record.errors, 1 - alpha))
     target = SMALL_SHARE * half_width
     tail_spread, tail_p = square_tail(record.training_y)
-    coverage = CoverageTest(evidence).judge(level)
+    coverage = check.case.shared(CoverageTest).judge(level)
     proved = evidence.guarantee.coverage if evidence.guarantee.kind == "finite-sample" else None
     forest, a_priori = stability.n_trees is not None, stability.a_priori
     details: dict[str, Any] = {
@@ -74,11 +81,8 @@ def stability_check(evidence: Evidence, level: float) -> Check:
     }
     stable = stability.epsilon <= target < math.inf
     cause = "model instability" if _explains(record, coverage) else None
-    return Check(
-        name="stability",
-        title="Stability",
+    return check.check(
         statistic=stability.epsilon,
-        pvalue=None,
         verdict="consistent" if stable and not cause else "inconclusive",
         finding=" ".join(
             [
@@ -161,8 +165,8 @@ def _advice(stable: bool, cause: str | None, trees: float | None, target: float)
     if cause:
         return (
             "The model moves enough to explain the shortfall. Use a more stable one, such as one "
-            "with a stronger penalty; or `JackknifePlus` with `minmax=True`, or `InductiveCP`, "
-            "which cover at the level for any model."
+            "with a stronger penalty; or the minmax form of jackknife+, or split conformal "
+            "prediction, which cover at the level for any model."
         )
     if stable:
         return "The model is stable: its left-out errors should stand well for new ones."

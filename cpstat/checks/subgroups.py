@@ -7,11 +7,13 @@ import pandas as pd
 from scipy import stats
 from statsmodels.stats.proportion import proportion_confint
 
+from cpstat.advice import offers
+from cpstat.advice.offers import advise
+from cpstat.advice.wording import argument
 from cpstat.arrays.inputs import Array, stream
 from cpstat.arrays.scan import Scan, permutations_for, worst_subgroup
-from cpstat.checks import remedies, strata
-from cpstat.checks.arguments import require_inputs
-from cpstat.checks.columns import named_groups
+from cpstat.checks import strata
+from cpstat.checks.diagnostic import Case, Diagnostic
 from cpstat.data.bins import MOST_COLUMNS, RARER, Binned, Bins, as_frame
 from cpstat.data.reference import sample_positions
 from cpstat.data.rows import take
@@ -38,24 +40,25 @@ def check_conditional_coverage(
     by class, group, predicted value and size. A weak subgroup is a finding, not a broken promise,
     so the verdict is ``miscalibrated`` at worst. ``min_cell_size`` is as in ``audit``.
     """
-    require_inputs(evidence, significance, min_cell_size)
-    test = ConditionalTest(evidence, by, significance, significance, min_cell_size)
-    if not test.applies:
-        raise ValueError(
-            "This evidence has nothing that coverage could depend on. Pass X when you make it, "
-            "or groups as by."
-        )
-    return test.judge(significance)
+    refusal = (
+        "This evidence has nothing that coverage could depend on. Pass X when you make it, or "
+        "groups as by."
+    )
+    return Case(evidence, significance, by, min_cell_size=min_cell_size).alone(
+        SubgroupTest, refusal
+    )
 
 
-class ConditionalTest:
-    """``strictest`` is the least level at which it may be judged."""
+class SubgroupTest(Diagnostic):
+    name, title, question = "conditional_coverage", "Coverage in subgroups", "subgroups"
+    pvalue: float
 
-    def __init__(
-        self, evidence: Evidence, by: Any, significance: float, strictest: float, min_cell_size: int
-    ) -> None:
-        self._evidence, self._significance = evidence, significance
-        self._groups = groups = named_groups(evidence, by)
+    def caveat(self, check: Check) -> str:
+        return "coverage is uneven: some rows are covered less often than others."
+
+    def measure(self) -> None:
+        evidence, groups, min_cell_size = self.evidence, self.case.groups(), self.case.min_cell_size
+        significance = self.case.significance
         rows = sample_positions(len(evidence), MOST_ROWS, "subgroups")
         columns = {} if evidence.X is None else dict(as_frame(take(evidence.X, rows)).items())
         self._in_X = set(columns)
@@ -84,14 +87,16 @@ class ConditionalTest:
         shown = {row["by"] for row in self._table}
         self.notes = [
             f"Coverage is not given by {name}, since its values have under {min_cell_size:,} rows "
-            f"each. To name them, lower {remedies.argument(evidence, 'min_cell_size')}."
+            f"each. To name them, lower {argument(evidence.method, 'min_cell_size')}."
             for key, values in groups.items()
             if (name := Bins(key, None).name) not in shown and values.astype(str).nunique() > 1
         ]
         scan = Scan(self._binned.codes, *self._binned.layout, fewest=10)
         self._slices = len(scan.slices)
         self.pvalue, gains, _ = scan.test(
-            self._missed, permutations_for(strictest), stream(0, "conditional")
+            self._missed,
+            permutations_for(self.case.strictest or significance),
+            stream(0, "conditional"),
         )
         self._statistic = float(abs(gains).max(initial=0))
 
@@ -119,7 +124,7 @@ class ConditionalTest:
 
     def _weak_class(self, level: float) -> dict[str, Any] | None:
         """The true class is no part of X, so the scan does not see it."""
-        evidence = self._evidence
+        evidence = self.evidence
         bar = min(evidence.coverage, 1 - evidence.alpha)
         classes = [row for row in self._table if row["by"] == strata.TRUE_CLASS]
 
@@ -147,8 +152,8 @@ class ConditionalTest:
             "Coverage depends on X." if depends else "No dependence of coverage on X shows."
         )
         confirmed = (
-            subgroup.get("subgroup_pvalue", 1) <= self._significance
-            and subgroup["subgroup_interval"][1] < 1 - self._evidence.alpha
+            subgroup.get("subgroup_pvalue", 1) <= self.case.significance
+            and subgroup["subgroup_interval"][1] < 1 - self.evidence.alpha
         )
         if subgroup and depends and not confirmed:
             sentences.append(
@@ -162,19 +167,14 @@ class ConditionalTest:
                 f"that the search did not use (95% interval {low} to {high})."
             )
         found = bool(depends or weak_class)
-        enough = self._slices and len(self._missed) * self._evidence.alpha >= ENOUGH_ERRORS
+        enough = self._slices and len(self._missed) * self.evidence.alpha >= ENOUGH_ERRORS
         verdict = "miscalibrated" if found else "consistent" if enough else "inconclusive"
-        caption = (
-            f"All the intervals hold together, with {percent(1 - self._significance)} confidence."
-        )
-        return Check(
-            name="conditional_coverage",
-            title="Coverage in subgroups",
+        caption = f"All the intervals hold together, with {percent(1 - self.case.significance)} confidence."
+        return self.check(
             statistic=self._statistic,
-            pvalue=self.pvalue,
             verdict=verdict,
             finding=" ".join([*sentences, *self.notes]),
-            advice=self._advice(
+            **self._advice(
                 verdict, subgroup["subgroup_column"] if confirmed else None, weak_class is not None
             ),
             method=(
@@ -185,30 +185,30 @@ class ConditionalTest:
                 "random half of the rows and measured on the other."
             ),
             details={**subgroup, "strata": self._table, "significance": level},
-            charts=strata.coverage_charts(self._table, self._evidence.alpha, caption),
+            charts=strata.coverage_charts(self._table, self.evidence.alpha, caption),
             cause="uneven coverage" if found else None,
         )
 
-    def _advice(self, verdict: str, column: Any, weak_class: bool) -> str:
-        evidence = self._evidence
+    def _advice(self, verdict: str, column: Any, weak_class: bool) -> dict[str, Any]:
+        evidence = self.evidence
         if verdict == "consistent":
-            return "No subgroup needs attention. Subgroups defined by many columns can go unseen."
+            return advise("No subgroup needs attention. Those of many columns can go unseen.")
         if verdict == "inconclusive":
-            rows = f"{ENOUGH_ERRORS / evidence.alpha:,.0f}"
-            return f"To see a weak subgroup takes about {rows} test rows, and columns that vary."
-        options, adapts = [], remedies.adapts(evidence)
-        if weak_class:
-            line = remedies.setting(evidence, "mondrian", "class")
-            options.append(f"calibrate each class apart: {line}")
-        elif evidence.task != "classification" and not adapts:
-            line = remedies.setting(evidence, "nonconformity", "normalised")
-            options.append(f"let the width follow each row's difficulty: {line}")
-        if column in self._in_X or column == strata.PREDICTION:
-            line = remedies.setting(evidence, "mondrian", column)
-            options.append(f"calibrate each bin of {Bins(column, None).name} apart: {line}")
-        if evidence.task == "classification" and not weak_class and not adapts:
-            line = remedies.setting(evidence, "nonconformity", "aps")
-            options.append(f"give doubtful rows larger sets: {line}")
-        if not options:
-            return "Only the average was promised. A better model, or more rows, would even it out."
-        return f"Only the average was promised. To even coverage out, {'. Or '.join(options)}."
+            rows = f"{ENOUGH_ERRORS / evidence.alpha:,.0f} test rows"
+            return advise(f"To see a weak subgroup takes about {rows}, and columns that vary.")
+        by_class = offers.mondrian(evidence, keyword="class") if weak_class else None
+        found = [by_class]
+        if column in self._in_X and isinstance(column, str | int):
+            # With the class too, so that the second line does not undo the first.
+            found.append(
+                offers.mondrian(evidence, keyword="class" if by_class else None, column=column)
+            )
+        elif column == strata.PREDICTION and not weak_class:
+            found.append(offers.mondrian(evidence, keyword="prediction"))
+        if not weak_class:
+            found.insert(2 * (evidence.task == "classification"), offers.adaptive_score(evidence))
+        found = [offer for i, offer in enumerate(found) if offer and offer not in found[:i]]
+        lead = "Only the average was promised"
+        if evidence.categories is not None:
+            lead += ", within each category"
+        return advise(f"{lead}.", *found or ["A better model, or more rows, would even it out."])

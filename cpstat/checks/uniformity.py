@@ -1,11 +1,11 @@
 """Are the p-values uniform, so that the predictor is right at every level?"""
 
 import math
-from functools import cache
+from collections.abc import Sequence
 
 import numpy as np
 
-from cpstat.arrays.inputs import as_count, require_choice
+from cpstat.arrays.inputs import Array, as_count, require_choice
 from cpstat.arrays.uniformity import (
     RUNS,
     UniformityNull,
@@ -18,17 +18,12 @@ from cpstat.arrays.uniformity import (
     shape,
 )
 from cpstat.arrays.urn import variance_inflation
-from cpstat.checks.arguments import require_inputs
-from cpstat.checks.coverage import CoverageTest
+from cpstat.checks.coverage import CoverageTest, PromiseTest
+from cpstat.checks.diagnostic import Case
 from cpstat.evidence.record import Evidence
 from cpstat.report.charts import Chart, Layer
 from cpstat.results import Check
 
-TESTS = {
-    "ks": ("Kolmogorov-Smirnov", "the largest gap between the error curve and the diagonal"),
-    "chi2": ("chi-square", "Pearson's, over {bins} equal bins"),
-    "ad": ("Anderson-Darling", "the squared gap from the diagonal, weighted towards the tails"),
-}
 SHAPES = {
     "too small": "more errors than asked at most levels",
     "too large": "fewer errors than asked at most levels",
@@ -50,56 +45,67 @@ def check_uniformity(
     ``test`` is ``"ks"``, ``"chi2"`` (over ``bins`` equal bins, by default 10) or ``"ad"``, which
     weighs the tails. If it rejects, the coverage at the audited alpha decides the verdict.
     """
-    require_inputs(evidence, significance)
+    case = Case(evidence, significance)
     require_choice(test, "test", TESTS)
-    return UniformityTests(evidence, CoverageTest(evidence), bins).judge(test, significance)
+    if evidence.p_values is None:
+        raise ValueError(
+            "This evidence has no smoothed p-values to test. Use check_coverage, or build "
+            "it from scores or smoothed p-values."
+        )
+    if bins is not None and as_count(bins, "bins", minimum=2) > 1000:
+        raise ValueError(f"bins={bins} is too many to test. Use 1000 or fewer.")
+    return TESTS[test](case, bins).judge(significance)
 
 
-def _why_withheld(evidence: Evidence) -> str | None:
-    if evidence.urns is None:
-        return "how far it strays by chance depends on the calibration size, which is unknown."
-    if evidence.effective_sample_size is not None:
-        return "weighted p-values do not follow the urn that the test needs."
-    return None
+def _null(case: Case, bins: int | None = None) -> UniformityNull:
+    evidence = case.evidence
+    return evidence.guarantee.null_law(evidence).p_values(bins or default_bins(len(evidence)))
 
 
-class UniformityTests:
-    """The three tests, which share one sort of the p-values and one null."""
+def _sorted_p_values(case: Case) -> Array:
+    return np.sort(np.asarray(case.evidence.p_values))
 
-    def __init__(self, evidence: Evidence, coverage: CoverageTest, bins: int | None = None) -> None:
-        if evidence.p_values is None:
-            raise ValueError(
-                "This evidence has no smoothed p-values to test. Use check_coverage, or build "
-                "it from scores or smoothed p-values."
+
+class UniformityTest(PromiseTest):
+    """The three tests share one sort of the p-values, and one simulation of their null."""
+
+    question = "calibration"
+    statistic_is: str
+    _statistic: float
+
+    def __init__(self, case: Case, bins: int | None = None) -> None:
+        self._bins, self._test = bins, self.name.removeprefix("uniformity_")
+        super().__init__(case)
+
+    def measure(self) -> None:
+        evidence, self.withheld = self.evidence, None
+        if evidence.urns is None:
+            self.withheld = (
+                "how far it strays by chance depends on the calibration size, which is unknown."
             )
-        m = len(evidence)
-        bins = default_bins(m) if bins is None else as_count(bins, "bins", minimum=2)
-        if bins > 1000:
-            raise ValueError(f"bins={bins} is too many to test. Use 1000 or fewer.")
-        self._evidence, self._coverage = evidence, coverage
-        self._p = np.sort(evidence.p_values)
-        self._null = UniformityNull(evidence.urns or ((math.inf, m),), bins)
-        self.withheld = _why_withheld(evidence)
-        self._area = miscalibration_area(self._p)
-        self._shape = shape(self._p, self._area)
-        self.result = cache(lambda test: self._null.test(self._p, test))
+        elif evidence.effective_sample_size is not None:
+            self.withheld = "weighted p-values do not have the joint law that the test needs."
+        # With no test, one check is enough to show the curve.
+        self.applies = evidence.p_values is not None and (self._test == "ks" or not self.withheld)
+        if evidence.p_values is not None:
+            self._null = _null(self.case, self._bins) if self._bins else self.case.shared(_null)
+            self._p = self.case.shared(_sorted_p_values)
+            self._statistic, pvalue = self._null.test(self._p, self._test)
+            self.pvalue = None if self.withheld else pvalue
 
-    def judge(self, test: str, level: float) -> Check:
-        statistic, pvalue = self.result(test)
-        coverage = self._coverage.judge(level)
-        noise = noise_area(self._null.urns)
+    def judge(self, level: float) -> Check:
+        coverage = self.case.shared(CoverageTest).judge(level)
+        noise, area = noise_area(self._null.urns), miscalibration_area(self._p)
+        form, rejects = shape(self._p, area), self.pvalue is not None and self.pvalue <= level
         finding = (
-            f"The miscalibration area is {self._area:.3f}, where chance alone gives about "
-            f"{noise:.3f}."
+            f"The miscalibration area is {area:.3f}, where chance alone gives about {noise:.3f}."
         )
         verdict, advice = coverage.verdict, coverage.advice
         if self.withheld:
-            finding = (
-                f"The miscalibration area is {self._area:.3f}. It is not tested: {self.withheld}"
-            )
+            finding = f"The miscalibration area is {area:.3f}. It is not tested: {self.withheld}"
             verdict, advice = "inconclusive", "Rely on the coverage check."
-        elif pvalue <= level:
-            finding = f"The p-values are {self._shape}: {SHAPES[self._shape]}. {finding}"
+        elif rejects:
+            finding = f"The p-values are {form}: {SHAPES[form]}. {finding}"
             if coverage.verdict in ("consistent", "inconclusive"):
                 verdict, advice = "miscalibrated", MISCALIBRATED_ADVICE
         else:
@@ -110,28 +116,24 @@ class UniformityTests:
                     f"See the coverage check, whose verdict at this alpha is {coverage.verdict}."
                 )
         shared = ("alpha", "error_rate", "error_interval", "test_rows_needed", "significance")
-        return Check(
-            name=f"uniformity_{test}",
-            title=f"Uniformity ({TESTS[test][0]})",
-            statistic=statistic,
-            pvalue=None if self.withheld else pvalue,
+        return self.check(
+            statistic=self._statistic,
             verdict=verdict,
             finding=finding,
             advice=advice,
-            method=self._method(test),
+            method=self._method(),
             details={
-                "direction": self._shape
-                + ("" if self.withheld or pvalue <= level else ", within noise"),
-                "miscalibration_area": self._area,
+                "direction": form + ("" if self.withheld or rejects else ", within noise"),
+                "miscalibration_area": area,
                 "area_by_chance": None if self.withheld else noise,
                 **{name: coverage.details[name] for name in shared},
             },
-            charts=(self.histogram() if test == "chi2" else self.error_curve(level),),
+            charts=(self.histogram() if self._test == "chi2" else self.error_curve(level),),
         )
 
-    def _method(self, test: str) -> str:
+    def _method(self) -> str:
         null = self._null
-        text = f"The statistic is {TESTS[test][1].format(bins=null.bins)}. "
+        text = f"The statistic is {self.statistic_is.format(bins=null.bins)}. "
         if self.withheld:
             return f"{text}Its null law is not known here, so the p-value is withheld."
         if math.isinf(n := sum(n for n, _ in null.urns)):
@@ -150,12 +152,12 @@ class UniformityTests:
         else:
             text += "The p-value comes from the large-sample limit of that null."
         return text + (
-            "" if self._evidence.exact else " For this predictor the null is approximate."
+            "" if self.evidence.exact else " For this predictor the null is approximate."
         )
 
     def error_curve(self, level: float) -> Chart:
         levels = np.concatenate([[0.0], grid(self._null.bins), [1.0]])
-        band, alpha = self._null.band(level), self._evidence.alpha
+        band, alpha = self._null.band(level), self.evidence.alpha
         low, high = (levels - band).clip(0, 1), (levels + band).clip(0, 1)
         caption = "The error rate that the p-values give at every level."
         bands = []
@@ -191,3 +193,24 @@ class UniformityTests:
                 Layer("line", [0, 1], [1, 1], label="Uniform", role="reference"),
             ),
         )
+
+
+class KolmogorovSmirnov(UniformityTest):
+    name, title = "uniformity_ks", "Uniformity (Kolmogorov-Smirnov)"
+    statistic_is = "the largest gap between the error curve and the diagonal"
+
+    def overview(self) -> Sequence[Chart]:
+        return self.error_curve(self.case.significance), self.histogram()
+
+
+class ChiSquare(UniformityTest):
+    name, title = "uniformity_chi2", "Uniformity (chi-square)"
+    statistic_is = "Pearson's, over {bins} equal bins"
+
+
+class AndersonDarling(UniformityTest):
+    name, title = "uniformity_ad", "Uniformity (Anderson-Darling)"
+    statistic_is = "the squared gap from the diagonal, weighted towards the tails"
+
+
+TESTS = {"ks": KolmogorovSmirnov, "chi2": ChiSquare, "ad": AndersonDarling}

@@ -66,6 +66,11 @@ def _unused(methods: Sequence[str], given: Given) -> str | None:
     subsampled = "inductive" in methods or given["resampling"] in (None, "subsample")
     if given["calibration_size"] and not subsampled:
         return "--calibration-size applies only to --resampling subsample."
+    if given["holdout_size"] and not (given["recalibrate"] or "recalibrated" in methods):
+        return "--holdout-size applies only to --method recalibrated, or with --recalibrate."
+    others = ("mondrian", "weights", "shift_to", "curve", "quantile", "exceed")
+    if given["recalibrate"] and (stray := [flag(o) for o in others if given.get(o)]):
+        return f"--recalibrate does not combine with {stray[0]}. Leave one of them out."
     return None
 
 

@@ -32,6 +32,7 @@ class Settings:
     resampling: str | None = None
     merge: str | None = None
     ties: str | None = None
+    recalibrate: bool | None = None
     holdout_size: float | None = None
     scoring: str | None = None
     rule: str | None = None
@@ -41,13 +42,13 @@ class Settings:
     limits: tuple[float, float] | None = None
     mondrian_bins: int | None = None
     shift_to: Path | None = None
-    # Names as typed, until `remedies.resolve` makes them arguments of a predictor.
+    # Names as typed, until `sources.resolve` makes them arguments of a predictor.
     mondrian: Any = None
     weights: Any = None
 
 
 @dataclass(frozen=True)
-class Margin:
+class StabilityOptions:
     """The stability options of the forest and jackknife methods."""
 
     epsilon: float | str | None = None
@@ -66,7 +67,7 @@ class Margin:
 
 
 @dataclass(frozen=True)
-class Method:
+class MethodChoice:
     """``options`` are the fields of Settings that the predictor takes as arguments."""
 
     predictor: str
@@ -75,27 +76,22 @@ class Method:
     refits: bool = True
 
 
-NONCONFORMITIES = (
-    "auto", "probability", "margin", "aps", "raps", "absolute", "normalised", "neighbours",
-    "tree_spread", "quantile", "signed", "upper", "lower",
-)  # fmt: skip
-_DIFFICULTIES = {"normalised": "model", "neighbours": "neighbours", "tree_spread": "trees"}
-
 _SCORE = ("nonconformity", "side", "limits")
-_REMEDIES = (*_SCORE, "mondrian", "mondrian_bins", "weights", "shift_to")
+_RANKED = (*_SCORE, "mondrian", "mondrian_bins", "weights", "shift_to")
 _MERGED = ("components", "resampling", "merge", "calibration_size")
+_AGGREGATE = ("ties", "recalibrate", "holdout_size")
 METHODS = {
-    "inductive": Method("InductiveCP", (*_REMEDIES, "calibration_size"), refits=False),
-    "cross": Method("CrossCP", (*_REMEDIES, "folds", "ties")),
-    "bootstrap": Method("BootstrapCP", (*_REMEDIES, "components", "ties")),
-    "aggregated": Method("AggregatedCP", (*_REMEDIES, *_MERGED, "ties")),
-    "recalibrated": Method("AggregatedCP", (*_SCORE, *_MERGED, "holdout_size")),
-    "transductive": Method("TransductiveCP", ("nonconformity", "scoring")),
-    "oob": Method("ForestOOB", (*_REMEDIES, "rule"), refits=False),
-    "jackknife": Method("Jackknife", ()),
-    "jackknife-plus": Method("JackknifePlus", ("minmax",)),
-    "cv-plus": Method("CVPlus", ("folds",)),
-    "jackknife-plus-ab": Method("JackknifePlusAB", ("components", "bags")),
+    "inductive": MethodChoice("InductiveCP", (*_RANKED, "calibration_size"), refits=False),
+    "cross": MethodChoice("CrossCP", (*_RANKED, "folds", *_AGGREGATE)),
+    "bootstrap": MethodChoice("BootstrapCP", (*_RANKED, "components", *_AGGREGATE)),
+    "aggregated": MethodChoice("AggregatedCP", (*_RANKED, *_MERGED, *_AGGREGATE)),
+    "recalibrated": MethodChoice("AggregatedCP", (*_SCORE, *_MERGED, "holdout_size")),
+    "transductive": MethodChoice("TransductiveCP", ("nonconformity", "scoring")),
+    "oob": MethodChoice("ForestOOB", (*_RANKED, "rule"), refits=False),
+    "jackknife": MethodChoice("Jackknife", ()),
+    "jackknife-plus": MethodChoice("JackknifePlus", ("minmax",)),
+    "cv-plus": MethodChoice("CVPlus", ("folds",)),
+    "jackknife-plus-ab": MethodChoice("JackknifePlusAB", ("components", "bags")),
 }
 AGGREGATES = ("cross", "bootstrap", "aggregated")
 STABLE = ("oob", "jackknife", "jackknife-plus", "cv-plus", "jackknife-plus-ab")
@@ -123,6 +119,8 @@ def _require_feasible(name: str, task: str, n_rows: int, model: str) -> None:
 
 
 def _score(task: str, settings: Settings) -> Any:
+    from cpstat.scores.catalogue import NAMED
+
     name = settings.nonconformity or "auto"
     shape = {o: value for o in ("side", "limits") if (value := getattr(settings, o)) is not None}
     if shape and task != "regression":
@@ -131,11 +129,12 @@ def _score(task: str, settings: Settings) -> Any:
         )
     if name == "quantile":
         return cpstat.Quantiles(alpha=settings.alpha, **shape)
-    if not shape or name in ("probability", "margin", "aps", "raps"):
+    score: Any = cpstat.Residual() if name in ("auto", "absolute") else NAMED[name]
+    if not shape or score.task != task:
         return name
-    if name in ("signed", "upper", "lower") and shape.setdefault("side", name) != name:
+    if score.side not in ("both", shape.get("side", score.side)):
         raise ValueError(f"--nonconformity {name} contradicts --side {settings.side}. Give one.")
-    return cpstat.Residual(difficulty=_DIFFICULTIES.get(name), **shape)
+    return replace(score, **shape)
 
 
 def build_predictor(name: str, task: str, n_rows: int, settings: Settings) -> Any:
@@ -151,7 +150,8 @@ def build_predictor(name: str, task: str, n_rows: int, settings: Settings) -> An
     arguments = {
         _ARGUMENTS.get(option, option): value
         for option in method.options
-        if option not in (*_SCORE, "shift_to") and (value := getattr(settings, option)) is not None
+        if option not in (*_SCORE, "shift_to", "recalibrate")
+        and (value := getattr(settings, option)) is not None
     }
     if "nonconformity" in method.options:
         arguments["nonconformity"] = _score(
@@ -163,7 +163,16 @@ def build_predictor(name: str, task: str, n_rows: int, settings: Settings) -> An
         arguments["n_jobs"] = -1 if settings.scheduler else settings.jobs
     holdout = {"holdout_size": arguments.pop("holdout_size")} if "holdout_size" in arguments else {}
     predictor = getattr(cpstat, method.predictor)(model, **arguments)
-    return cpstat.RecalibratedCP(predictor, **holdout) if name == "recalibrated" else predictor
+    wrapped = name == "recalibrated" or (settings.recalibrate and name in AGGREGATES)
+    return cpstat.RecalibratedCP(predictor, **holdout) if wrapped else predictor
+
+
+def _score_name(ctx: click.Context, param: click.Parameter, value: str | None) -> str | None:
+    if value is None:
+        return None
+    from cpstat.scores.catalogue import NAMED
+
+    return click.Choice(["auto", *NAMED]).convert(value, param, ctx)
 
 
 def _jobs(ctx: click.Context, param: click.Parameter, value: int) -> int:
@@ -194,8 +203,9 @@ predictor_options = together(
     ),
     click.option(
         "--nonconformity",
-        type=click.Choice(NONCONFORMITIES),
-        help="The score; by default, one that suits the task.",
+        metavar="NAME",
+        callback=_score_name,
+        help="The score, such as normalised, quantile or aps; by default, one that suits the task.",
     ),
     click.option(
         "--side",
@@ -210,7 +220,7 @@ predictor_options = together(
         metavar="class|prediction|COLUMN",
         multiple=True,
         callback=lambda ctx, param, names: names or None,
-        help="Calibrate each category on its own. Repeatable for columns.",
+        help="Calibrate each category on its own. Repeatable.",
     ),
     click.option(
         "--mondrian-bins",
@@ -231,6 +241,9 @@ predictor_options = together(
         "--ties",
         type=click.Choice(["shared", "independent"]),
         help="One draw per row, or one per component.",
+    ),
+    click.option(
+        "--recalibrate", is_flag=True, default=None, help="Make an aggregate exactly valid."
     ),
     click.option(
         "--holdout-size", type=Share(), help="Share set aside to recalibrate; 0.2 if not given."

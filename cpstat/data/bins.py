@@ -89,6 +89,14 @@ class Bins:
         codes = pd.Index(self.levels, dtype=object).get_indexer(text)
         return np.where(text.isna(), len(self) - 1, np.where(codes < 0, len(self.levels), codes))
 
+    def typical(self, codes: Array) -> Any:
+        """A value for each of these bins: its middle, or for a level its code as a category."""
+        if self.edges is None or len(self.edges) < 2:
+            return pd.Categorical(codes)
+        gaps = np.diff(self.edges)
+        middles = self.edges[0] - gaps[0], *self.edges[1:] - gaps / 2, self.edges[-1] + gaps[-1]
+        return np.array([*middles, np.nan])[codes]
+
     def words(self, first: int, last: int) -> str:
         """The rows in bins ``first`` to ``last``."""
         if first == len(self) - 1:

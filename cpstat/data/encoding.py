@@ -20,26 +20,31 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     Numbers and dates are standardised or, with `ranks`, replaced by their rank among the training
     values. Ranks leave a tree the same splits, and survive its cast to float32 where 1e8 + small
     would not. Gaps get the median and an indicator. Text gets an indicator for each frequent
-    level and one for gaps; rare and unseen levels are all zeros.
+    level and one for gaps; rare and unseen levels are all zeros. Sparse matrices pass through.
     """
 
     def __init__(self, ranks: bool = False) -> None:
         self.ranks = ranks
 
-    def fit(self, X: pd.DataFrame, y: Any = None) -> Self:
-        self.feature_names_in_ = np.asarray(X.columns, dtype=object)
-        self.n_features_in_ = X.shape[1]
+    def fit(self, X: Any, y: Any = None) -> Self:
+        self.sparse_ = sparse.issparse(X)
+        if self.sparse_:
+            return self
+        X = _as_table(X)
         quantities = {name: as_quantity(X[name]) for name in X}
         text = [name for name, values in quantities.items() if values is None]
         most = np.clip(_MOST_INDICATOR_CELLS // max(1, len(X) * len(text)), 2, MOST_LEVELS)
         self.levels_ = {name: _frequent_levels(X[name], int(most)) for name in text}
         self.scales_ = {
-            name: _Scale(v, self.ranks) for name, v in quantities.items() if v is not None
+            name: ColumnScale(v, self.ranks) for name, v in quantities.items() if v is not None
         }
         self.with_gaps_ = [name for name in X if X[name].isna().any()]
         return self
 
-    def transform(self, X: pd.DataFrame) -> np.ndarray:
+    def transform(self, X: Any) -> Any:
+        if self.sparse_:
+            return X
+        X = _as_table(X)
         blocks = [scale.apply(_floats(X[name])) for name, scale in self.scales_.items()]
         for name, levels in self.levels_.items():
             codes = levels.get_indexer(X[name].astype(object))
@@ -48,7 +53,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return np.column_stack(blocks).astype(float, copy=False)
 
 
-class _Scale:
+class ColumnScale:
     def __init__(self, values: np.ndarray, ranks: bool) -> None:
         known = values[~np.isnan(values)]
         known = known if known.size else np.zeros(1)
@@ -73,17 +78,6 @@ def _floats(column: pd.Series) -> np.ndarray:
 def _frequent_levels(column: pd.Series, most: int) -> pd.Index:
     counts = column.astype(object).value_counts().sort_index()
     return pd.Index(counts.sort_values(ascending=False, kind="stable").index[:most], dtype=object)
-
-
-class AnyTable(TableEncoder):
-    """As ``TableEncoder``, for arrays too. Sparse matrices pass through."""
-
-    def fit(self, X: Any, y: Any = None) -> Self:
-        self.sparse_ = sparse.issparse(X)
-        return self if self.sparse_ else super().fit(_as_table(X))
-
-    def transform(self, X: Any) -> Any:
-        return X if self.sparse_ else super().transform(_as_table(X))
 
 
 def _as_table(X: Any) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """The rows that users pass: checked, taken by position and recognised, whatever holds them."""
 
 import hashlib
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -204,3 +205,17 @@ class Data:
 def digest(*arrays: Array) -> str:
     """A short SHA-256 of the numbers, so that a reader can tell two data sets apart."""
     return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()[:16]
+
+
+def column_in(X: Any, key: Hashable, argument: str) -> pd.Series:
+    """A column by its name or, in an array, its position."""
+    if isinstance(X, pd.DataFrame):
+        if key in X.columns:
+            return X[key].reset_index(drop=True)
+    elif X is not None and len(X.shape) == 2 and key in range(X.shape[1]):
+        values = X[:, [key]].toarray() if sparse.issparse(X) else X[:, [key]]
+        return pd.Series(np.ravel(values), name=key).infer_objects()
+    raise ValueError(
+        f"{argument}={key!r} is not a column of X. Give a column's name in a data frame, or its "
+        "position in an array."
+    )

@@ -33,7 +33,7 @@ from cpstat.data.rows import (
     take,
 )
 from cpstat.data.seen import SeenRows
-from cpstat.guarantees import EXCHANGEABLE, NOT_SEEN_MADE, UNSEEN_BY_MODEL, Guarantee
+from cpstat.guarantees import claimed
 from cpstat.report.disclosure import Quoting
 from cpstat.results import Sets
 from cpstat.results.check import Remark
@@ -53,11 +53,10 @@ def completed(
         sample = sample_positions(earlier.shape[0], MOST_ROWS, "reference")
         reference = Reference.of(take(earlier, sample), None, classify=False)
         remarks += SeenRows.of(row_hashes(earlier), None).remarks(row_hashes(X), None)
-    conditions = (EXCHANGEABLE, UNSEEN_BY_MODEL, NOT_SEEN_MADE)
     return fields | {
         "alpha": float(exact_alpha(alpha)),
         "n_calibration": n,
-        "guarantee": Guarantee(float(1 - exact_alpha(alpha)), "claimed", conditions),
+        "guarantee": claimed(alpha),
         "X": X,
         "reference": reference,
         "remarks": tuple(remarks),

@@ -23,11 +23,27 @@ from cpstat.evidence.outside import (
     score_fields,
     set_fields,
 )
-from cpstat.frozen import ArrayResult, plain
+from cpstat.frozen import ArrayResult, Result, plain
 from cpstat.guarantees import Guarantee
 from cpstat.report.text import percent
 from cpstat.results.check import Remark
 from cpstat.results.stability import Stability
+
+
+@dataclass(frozen=True)
+class Method(Result):
+    """How a predictor was made, as plain data."""
+
+    name: str | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    options: tuple[str, ...] = ()
+    verb: Literal["fit", "calibrate"] | None = None
+    grouped: bool = False
+    split_by: Literal["cpstat", "user"] = "user"
+    adaptive_score: Any = None
+    fragile: bool = False
+    wraps: bool = False
+    language: Literal["python", "r", "cli"] = "python"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -105,8 +121,7 @@ class Evidence(ArrayResult):
     ``n_calibration`` is the number of calibration rows that the p-values share; it is infinite
     if they share none, and None if unknown. ``exact`` says whether the checks' null law is exact
     for this predictor. Only weighted predictors have an ``effective_sample_size``. ``has_copy``
-    marks the rows with an exact copy in training, if copies may be repeats. Advice shows code in
-    ``language``.
+    marks the rows with an exact copy in training, if copies may be repeats.
     """
 
     alpha: float
@@ -127,7 +142,7 @@ class Evidence(ArrayResult):
     categories: Categories | None = None
     reference: Reference | None = None
     effective_sample_size: float | None = None
-    language: Literal["python", "r", "cli"] = "python"
+    method: Method = field(default_factory=Method)
     remarks: tuple[Remark, ...] = ()
     provenance: Mapping[str, Any] = field(default_factory=dict)
 

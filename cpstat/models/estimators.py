@@ -1,5 +1,6 @@
 """Fit and query the user's estimator."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from cpstat.arrays.inputs import Array
-from cpstat.data.rows import Data, label_codes
+from cpstat.data.rows import Data, as_features, label_codes, own_columns
 from cpstat.models.seeding import seeded_clone
 
 _ROWS_FOR_SCALE = 20
@@ -104,17 +105,6 @@ def require_same_scale(predicted: Array, y: Array, all_y: Array) -> None:
         )
 
 
-def labels_predicted(model: Any, X: Any, classes: Array) -> Array:
-    """The position in ``classes`` of each label that the model itself predicts."""
-    return label_codes(np.ravel(model.predict(X)), classes)
-
-
-def picks_likeliest(model: Any, X: Any, chances: Array, classes: Array) -> bool:
-    """Whether the model predicts the likeliest label, as one with a tuned threshold does not."""
-    own = chances[np.arange(len(chances)), labels_predicted(model, X, classes)]
-    return bool((own >= chances.max(axis=1) - 1e-6).all())
-
-
 def _scores_pairs(model: Any) -> bool:
     last = innermost(unwrap(innermost(model))[1])
     return any(
@@ -163,3 +153,34 @@ def transformed(steps: list[Any], X: Any) -> Any:
     for step in steps:
         X = step.transform(X)
     return X
+
+
+@dataclass(frozen=True)
+class Model:
+    """A fitted estimator behind the one interface that scores use. A regressor has no classes."""
+
+    estimator: Any
+    classes: Array | None
+
+    def output(self, X: Any) -> Array:
+        """A column of predictions, or a column of probabilities for each of ``classes``."""
+        if self.classes is None:
+            return predictions(self.estimator, X)[:, None]
+        return probabilities(self.estimator, X, self.classes)
+
+    def labels(self, X: Any) -> Array:
+        """The position in ``classes`` of each label that the estimator itself predicts."""
+        assert self.classes is not None
+        return label_codes(np.ravel(self.estimator.predict(X)), self.classes)
+
+    def picks_likeliest(self, X: Any, chances: Array) -> bool:
+        """Whether it predicts the likeliest label, as one with a tuned threshold does not."""
+        own = chances[np.arange(len(chances)), self.labels(X)]
+        return bool((own >= chances.max(axis=1) - 1e-6).all())
+
+
+def fitted_columns(estimator: Any, X: Any, remedy: str) -> Any:
+    """The rows given to ``calibrate``, with their columns as the fitted estimator knows them."""
+    if not is_fitted(estimator):
+        raise NotFittedError(f"calibrate needs {remedy}")
+    return own_columns(estimator, as_features(X))

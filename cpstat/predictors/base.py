@@ -1,6 +1,7 @@
 """What all predictors share: their verbs, the checks on input, and the making of Evidence."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+import pickle
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -12,8 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from cpstat.arrays.inputs import Array, RandomState, as_seed, require_choice, stream
 from cpstat.arrays.p_values import smoothing_draws
-from cpstat.arrays.ranks import conformal_rank, exact_alpha, exceeds, warn_too_few_rows
-from cpstat.calibration.copies import RowScores, flattery, score_better, share_of, suspect_copies
+from cpstat.arrays.ranks import exact_alpha, exceeds
+from cpstat.calibration.copies import flattery, score_better, share_of, suspect_copies
 from cpstat.data.reference import MOST_ROWS, Reference
 from cpstat.data.rows import (
     Data,
@@ -21,7 +22,6 @@ from cpstat.data.rows import (
     as_target,
     digest,
     distinct_labels,
-    label_codes,
     match_columns,
     row_hashes,
     row_names,
@@ -30,89 +30,85 @@ from cpstat.data.rows import (
 )
 from cpstat.data.seen import SeenRows
 from cpstat.data.splits import Units
-from cpstat.evidence.record import Evidence
-from cpstat.guarantees import EXCHANGEABLE, Guarantee
+from cpstat.engines.base import ByRow, Engine
+from cpstat.evidence.record import Evidence, Method
+from cpstat.guarantees import Guarantee
 from cpstat.models.estimators import classifies, is_estimator, require_refittable
-from cpstat.predictors.description import describe
+from cpstat.models.training_rows import sign_of_training
+from cpstat.predictors.method import describe, method_of
 from cpstat.report.disclosure import Quoting
 from cpstat.results import Intervals, Sets
 from cpstat.results.check import Remark
+from cpstat.scores.base import Score
+from cpstat.version import __version__
 from cpstat.warning import CopiesWarning, warn
 
-# Works on one block of rows: takes their positions and outputs, and returns arrays by name.
-BlockJob = Callable[[slice, Any], dict[str, Array]]
 Choices = Mapping[str, Collection[str]]
 
 
 class ConformalPredictor(BaseEstimator):
-    """A subclass fills in the methods under "What a method defines".
-
-    In those, ``outputs`` is whatever ``_outputs`` made of a block of rows. ``outcome`` is each
-    row's value of y or position in ``classes_``, or None for every label. ``u`` has a row of
-    ``_draws_per_row`` uniform draws per row, all 1 when unsmoothed.
-    """
+    """A subclass declares its options as fields, builds an engine, and states its guarantee."""
 
     estimator: Any
     random_state: RandomState
-    n_calibration_: float
 
-    # Whether the test p-values follow the urn of n_calibration_ rows exactly.
-    _exact = False
-    _draws_per_row = 1
-    _block_rows = 100_000
-    _makes_sets = True
     # The values of each option that takes a name. The promise matrix tries them all.
     _choices: ClassVar[Choices] = {}
+    _makes_sets: ClassVar[bool] = True
+    # Whether the model was fitted elsewhere, on rows that only it can show.
+    _adopted = False
+
+    def _build(self, data: Data, classes: Array | None, verb: str) -> Engine:
+        raise NotImplementedError
+
+    def _guarantee(self, engine: Any, alpha: float, smooth: bool) -> Guarantee:
+        raise NotImplementedError
+
+    def _closed(self) -> dict[str, str]:
+        """The options that must be None beside the other settings, each with the reason."""
+        return {}
+
+    def _method(self, verb: str, grouped: bool) -> Method:
+        own_split = self._adopted or getattr(self, "splitter", None) is not None
+        return method_of(self, verb, grouped, own_split, self._closed())
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Fit and calibrate. Rows with the same value of ``groups`` are kept together."""
-        return self._accept(X, y, groups, self._fit)
+        return self._accept(X, y, groups, "fit")
 
     def predict(self, X: Any) -> Array:
         """The point prediction of each row."""
-        return self._by_block(self._new_rows(X), lambda _, out: {"y": self._point(out)})["y"]
+        X = self._new_rows(X)
+        return self._engine.predict(X)
 
     def p_values(
         self, X: Any, y: Any = None, smooth: bool = False, *, random_state: RandomState = None
     ) -> Array:
         """A column of p-values for each of ``classes_``, or with ``y`` one p-value per row."""
-        X = self._new_rows(X)
+        X, engine = self._new_rows(X), self._engine
         if y is None and not self._classify:
             raise ValueError(
                 "A regressor has a p-value for every value of y, so p_values needs y. "
                 "For intervals, use predict_interval."
             )
-        outcome = None if y is None else self._outcome(as_target(y, X.shape[0], self._classify))
-        u = self._draws(X, smooth, random_state)
-
-        def job(rows: slice, outputs: Any) -> dict[str, Array]:
-            if outcome is None:
-                return {"p": self._p_values(outputs, None, u[rows])}
-            return {"p": self._p_values(outputs, outcome[rows], u[rows])[:, 0]}
-
-        p = self._by_block(X, job)["p"]
-        if outcome is not None and self._limits:
-            p[(outcome < self._limits[0]) | (outcome > self._limits[1])] = 0
-        return p
+        outcome = None if y is None else engine.outcome(as_target(y, X.shape[0], self._classify))
+        return engine.p_values_of(X, outcome, self._draws(X, smooth, random_state))
 
     def predict_set(
         self, X: Any, alpha: float = 0.1, *, smooth: bool = False, random_state: RandomState = None
     ) -> Sets:
         """The labels whose p-value exceeds ``alpha``."""
-        self._require_task(classify=True)
-        alpha = self._level(alpha, smooth)
+        engine = self._engine_for(classify=True)
+        alpha = _level(engine, alpha, smooth)
         mask = exceeds(self.p_values(X, smooth=smooth, random_state=random_state), alpha)
-        return Sets(alpha, self._guarantee(alpha, smooth), mask, self.classes_, index=row_names(X))
+        guarantee = self._guarantee(engine, alpha, smooth)
+        return Sets(alpha, guarantee, mask, self.classes_, index=row_names(X))
 
     def predict_interval(
         self, X: Any, alpha: float = 0.1, *, smooth: bool = False, random_state: RandomState = None
     ) -> Intervals:
         """The smallest interval around the values whose p-value exceeds ``alpha``."""
-        self._require_task(classify=False)
-        X, alpha = self._new_rows(X), self._level(alpha, smooth)
-        u = self._draws(X, smooth, random_state)
-        found = self._by_block(X, lambda rows, outputs: self._interval(outputs, alpha, u[rows]))
-        return Intervals(alpha, self._guarantee(alpha, smooth), **found, index=row_names(X))
+        return self._intervals(self._engine_for(classify=False), X, alpha, smooth, random_state)
 
     def evaluate(
         self,
@@ -129,183 +125,104 @@ class ConformalPredictor(BaseEstimator):
         The p-values are always smoothed; ``smooth`` says whether the sets and intervals are.
         With ``groups``, one row drawn at random stands for each group.
         """
-        test = Data.of(self._new_rows(X), y, groups, self._classify)
-        alpha, hashes = self._level(alpha, smooth), row_hashes(test.X, test.y)
-        if test.groups is not None:
-            chosen = np.sort(Units(test, stream(self.seed_, "test groups")).delegates)
-            test, hashes = test[chosen], hashes[chosen]
-        outcome, u = self._outcome(test.y), self._draws(test.X, True, random_state)
-        seen = self._by_block(
-            test.X, lambda rows, out: self._observe(out, outcome[rows], alpha, u[rows], smooth)
-        )
-        evidence = Evidence(
-            alpha=alpha,
-            n_calibration=self.n_calibration_,
-            guarantee=self._guarantee(alpha, smooth),
-            task="classification" if self._classify else "regression",
-            smooth=smooth,
-            exact=self._exact,
-            X=test.X,
-            y=test.y,
-            reference=self._reference,
-            remarks=(*self._remarks(seen, alpha), *self._remarks_on_rows(test, hashes, seen)),
-            provenance={
-                "Method": describe(self),
-                "Rows given to the predictor": len(self._seen.hashes),
-                "Seed": str(self.seed_),
-                "Data hash": digest(self._seen.hashes, hashes),
-            },
-            p_values=seen["p_values"],
-            covered=seen["covered"],
-            sizes=seen["sizes"],
-            prediction=seen["prediction"],
-            has_copy=self._seen.holds(hashes) if self._seen.suspect else None,
-        )
-        additions = self._additions(seen, test, alpha, u if smooth else np.ones_like(u))
-        return replace(evidence, **additions)
+        X = self._new_rows(X)
+        return self._evaluate(self._engine, X, y, alpha, groups, smooth, random_state)[0]
 
-    # What a method defines
+    # Fitting
 
-    @property
-    def _limits(self) -> tuple[float, float] | None:
-        """The least and greatest possible y, if the user gave them."""
-        return None
-
-    def _fit(self, data: Data) -> None:
-        """Fit the models, and set ``n_calibration_``."""
-        raise NotImplementedError
-
-    def _outputs(self, X: Any) -> Any:
-        raise NotImplementedError
-
-    def _point(self, outputs: Any) -> Array:
-        raise NotImplementedError
-
-    def _p_values(self, outputs: Any, outcome: Array | None, u: Array) -> Array:
-        """A column per label, or with ``outcome`` a single column."""
-        raise NotImplementedError
-
-    def _bounds(self, outputs: Any, alpha: float, u: Array) -> tuple[Array, Array]:
-        """The lower and upper ends, or NaN where no value is accepted."""
-        raise NotImplementedError
-
-    def _guarantee(self, alpha: float, smooth: bool) -> Guarantee:
-        raise NotImplementedError
-
-    def _last_point(self, outputs: Any, rows: Array, u: Array) -> Array:
-        """For these rows, a value that lies in the interval at every alpha that has one."""
-        return self._point(outputs)[rows]
-
-    def _row_scores(self) -> RowScores | None:
-        """The calibration scores by row, if they come from models that did not see their row."""
-        return None
-
-    def _warn_if_trivial(self, alpha: float, tails: int = 1) -> None:
-        n = round(self.n_calibration_)
-        if conformal_rank(n, alpha / tails) > n:
-            warn_too_few_rows(n, alpha, "rows" if self._seen.groups is None else "groups", tails)
-
-    def _remarks(self, seen: dict[str, Array], alpha: float) -> list[Remark]:
-        """What the reader of an audit must know about this method."""
-        return []
-
-    def _additions(
-        self, seen: dict[str, Array], test: Data, alpha: float, u: Array
-    ) -> dict[str, Any]:
-        """Fields of the Evidence to add or replace, from what ``_observe`` saw."""
-        return {}
-
-    # The shared machinery
-
-    def _accept(
-        self, X: Any, y: Any, groups: Any, learn: Callable[[Data], None], adopted: bool = False
-    ) -> Self:
+    def _accept(self, X: Any, y: Any, groups: Any, verb: str) -> Self:
         data = Data.of(X, y, groups, classifies(self.estimator))
-        if not adopted:
-            for estimator in self._refitted():
-                require_refittable(estimator)
-        copied = self._learn(data, learn)
-        if copied is not None and (finding := self._flattery(data, copied, adopted)):
+        for estimator in self._refitted() if verb == "fit" else ():
+            require_refittable(estimator)
+        copied = self._learn(data, verb)
+        if copied is not None and (finding := self._flattery(data, copied, verb)):
             warn(finding + CopiesWarning.ADVICE, CopiesWarning)
         if not self._classify:
             warn_of_missing_codes(data.y)
         return self
-
-    def _flattery(self, data: Data, copied: Array, adopted: bool) -> str | None:
-        """The evidence that copies flatter the calibration, if they do."""
-        if (scores := self._row_scores()) is not None and not score_better(copied, scores):
-            return None
-        if adopted:
-            return f"{share_of(copied)}, and those score better than the others."
-        return flattery(self._refitted()[0], data, self.seed_)
 
     def _refitted(self) -> list[Any]:
         """The estimators that must learn anew from each fit's rows."""
         if isinstance(self.estimator, ConformalPredictor):
             return self.estimator._refitted()
         score = getattr(self, "nonconformity", None)
-        parts = (getattr(score, name, None) for name in ("difficulty", "lower", "upper"))
-        return [self.estimator, *filter(is_estimator, parts)]
+        return [self.estimator, *(score.estimators if isinstance(score, Score) else ())]
 
-    def _learn(
-        self, data: Data, learn: Callable[[Data], None], classes: Array | None = None
-    ) -> Array | None:
+    def _flattery(self, data: Data, copied: Array, verb: str) -> str | None:
+        """The evidence that copies flatter the calibration, if they do."""
+        scores = self._engine.row_scores()
+        # An adopted model has trained on none of these rows, so on none of their copies here.
+        if self._adopted or (scores is not None and not score_better(copied, scores)):
+            return None
+        if verb == "calibrate":
+            return f"{share_of(copied)}, and those score better than the others."
+        return flattery(self._refitted()[0], data, self.seed_)
+
+    def _learn(self, data: Data, verb: str = "fit", classes: Array | None = None) -> Array | None:
         """Fit on checked rows, and say which have a suspect copy.
 
         ``classes`` serves a caller that has labels beyond these rows.
         """
         # A fit that fails must not leave a mixture of two models that still answers.
-        for name in [name for name in vars(self) if name.endswith("_") or name == "_seen"]:
+        for name in [name for name in vars(self) if name.endswith("_") or name == "_engine"]:
             delattr(self, name)
-        self._classify = classifies(self.estimator)
-        if self._classify and not self._makes_sets:
+        if (classify := classifies(self.estimator)) and not self._makes_sets:
             raise ValueError(
                 f"{type(self).__name__} makes intervals, so it needs a regressor. "
                 "For a classifier, use CrossCP or ForestOOB."
             )
         for name, choices in self._choices.items():
             require_choice(getattr(self, name), name, choices)
+        for name, reason in self._closed().items():
+            if getattr(self, name) is not None:
+                raise ValueError(reason)
         self.seed_ = as_seed(self._seed_source())
         if isinstance(data.X, pd.DataFrame):
             self.feature_names_in_ = data.X.columns.to_numpy(dtype=object)
         if len(data.X.shape) > 1:
             self.n_features_in_ = data.X.shape[1]
-        if self._classify:
-            self.classes_ = distinct_labels(data.y) if classes is None else classes
-        learn(data)
+        if classify and classes is None:
+            classes = distinct_labels(data.y)
+        engine = self._build(data, classes, verb)
         rng = stream(self.seed_, "reference")
         sample = data[rng.permutation(Units(data, rng).delegates)[:MOST_ROWS]]
-        self._reference = Reference.of(sample.X, sample.y, self._classify)
+        self._reference = Reference.of(sample.X, sample.y, classify)
         seen = SeenRows.of(row_hashes(data.X, data.y), data.groups)
         copied = suspect_copies(data, seen)
         self._seen = replace(seen, suspect=copied is not None)
+        self._keep(engine, verb)
         return copied
+
+    def _keep(self, engine: Any, verb: str) -> None:
+        if engine.classes is not None:
+            self.classes_ = engine.classes
+        self.n_calibration_, self._description = engine.n_calibration, describe(self)
+        self.method_ = self._method(verb, engine.grouped)
+        self._engine = engine
 
     def _seed_source(self) -> RandomState:
         return self.random_state
+
+    # Predicting
+
+    @property
+    def _classify(self) -> bool:
+        return self._engine.classes is not None
 
     def _new_rows(self, X: Any) -> Any:
         check_is_fitted(self)
         names, width = (getattr(self, a, None) for a in ("feature_names_in_", "n_features_in_"))
         return match_columns(as_features(X), names, width)
 
-    def _require_task(self, classify: bool) -> None:
+    def _engine_for(self, classify: bool) -> Engine:
         check_is_fitted(self)
         if classify != self._classify:
             kind, verb = ("regressor", "interval") if classify else ("classifier", "set")
             raise ValueError(f"The estimator is a {kind}, so use predict_{verb}.")
-
-    def _level(self, alpha: float, smooth: bool) -> float:
-        level = float(exact_alpha(alpha))
-        if not smooth:
-            self._warn_if_trivial(level)
-        return level
-
-    def _outcome(self, y: Array) -> Array:
-        return label_codes(y, self.classes_) if self._classify else y
+        return self._engine
 
     def _draws(self, X: Any, smooth: bool, random_state: RandomState) -> Array:
-        shape = (X.shape[0], self._draws_per_row)
+        shape = (X.shape[0], self._engine.draws_per_row)
         if not smooth:
             return np.broadcast_to(1.0, shape)
         if random_state is not None:
@@ -314,39 +231,56 @@ class ConformalPredictor(BaseEstimator):
         batch = int(row_hashes(take(X, slice(1)))[0])
         return smoothing_draws(stream(self.seed_, "smoothing", batch, shape[0]), shape)
 
-    def _blocks(self, X: Any) -> Iterator[tuple[slice, Any]]:
-        for start in range(0, X.shape[0], self._block_rows):
-            rows = slice(start, start + self._block_rows)
-            yield rows, self._outputs(take(X, rows))
+    def _intervals(
+        self, engine: Engine, X: Any, alpha: float, smooth: bool, random_state: RandomState
+    ) -> Intervals:
+        X, alpha = self._new_rows(X), _level(engine, alpha, smooth)
+        u = self._draws(X, smooth, random_state)
+        found = engine.by_block(X, lambda rows, outputs: engine.interval(outputs, alpha, u[rows]))
+        return Intervals(alpha, self._guarantee(engine, alpha, smooth), **found, index=row_names(X))
 
-    def _by_block(self, X: Any, job: BlockJob) -> dict[str, Array]:
-        parts = [job(rows, outputs) for rows, outputs in self._blocks(X)]
-        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    def _evaluate(
+        self, engine: Engine, X: Any, y: Any, alpha: float, groups: Any, smooth: bool, seed: Any
+    ) -> tuple[Evidence, ByRow]:
+        test = Data.of(X, y, groups, self._classify)
+        alpha, hashes = _level(engine, alpha, smooth), row_hashes(test.X, test.y)
+        if test.groups is not None:
+            chosen = np.sort(Units(test, stream(self.seed_, "test groups")).delegates)
+            test, hashes = test[chosen], hashes[chosen]
+        outcome, u = engine.outcome(test.y), self._draws(test.X, True, seed)
+        seen = engine.by_block(
+            test.X, lambda rows, out: engine.observe(out, outcome[rows], alpha, u[rows], smooth)
+        )
+        found: dict[str, Any] = {
+            **{name: seen[name] for name in ("p_values", "covered", "sizes", "prediction")},
+            "n_calibration": engine.n_calibration,
+            "exact": engine.exact,
+            "reference": self._reference,
+            **engine.evidence_fields(seen, test, alpha, u if smooth else np.ones_like(u)),
+        }
+        evidence = Evidence(
+            alpha=alpha,
+            guarantee=self._guarantee(engine, alpha, smooth),
+            task="classification" if self._classify else "regression",
+            smooth=smooth,
+            X=test.X,
+            y=test.y,
+            has_copy=self._seen.holds(hashes) if self._seen.suspect else None,
+            method=self.method_,
+            remarks=(*engine.remarks(seen, alpha), *self._remarks_on_rows(test, hashes, seen)),
+            provenance={
+                "Method": self._description,
+                "Rows given to the predictor": len(self._seen.hashes),
+                "Seed": str(self.seed_),
+                "Data hash": digest(self._seen.hashes, hashes),
+            },
+            **found,
+        )
+        return evidence, seen
 
-    def _interval(self, outputs: Any, alpha: float, u: Array) -> dict[str, Array]:
-        prediction, (lower, upper) = self._point(outputs), self._bounds(outputs, alpha, u)
-        if len(empty := np.flatnonzero(~(lower <= upper))):
-            # Any other point could lie outside the interval of a smaller alpha.
-            lower[empty] = upper[empty] = self._last_point(outputs, empty, u)
-        return {"prediction": prediction, "lower": lower, "upper": upper}
-
-    def _observe(
-        self, outputs: Any, outcome: Array, alpha: float, u: Array, smooth: bool
-    ) -> dict[str, Array]:
-        seen = {"p_values": self._p_values(outputs, outcome, u)[:, 0]}
-        u = u if smooth else np.ones_like(u)
-        if self._classify:
-            mask = exceeds(self._p_values(outputs, None, u), alpha)
-            covered = mask[np.arange(len(mask)), outcome] & (outcome >= 0)
-            sizes, prediction = mask.sum(axis=1), self._point(outputs)
-        else:
-            prediction, lower, upper = self._interval(outputs, alpha, u).values()
-            covered, sizes = (lower <= outcome) & (outcome <= upper), upper - lower
-        return {**seen, "covered": covered, "sizes": sizes, "prediction": prediction}
-
-    def _remarks_on_rows(self, test: Data, hashes: Array, seen: dict[str, Array]) -> list[Remark]:
+    def _remarks_on_rows(self, test: Data, hashes: Array, seen: ByRow) -> list[Remark]:
         remarks = self._seen.remarks(hashes, test.groups)
-        if self._classify and (unseen := self._outcome(test.y) < 0).any():
+        if self._classify and (unseen := self._engine.outcome(test.y) < 0).any():
             text: str = Quoting(
                 f"{unseen.sum():,} of {len(test):,} test rows have a label never seen in training "
                 "(",
@@ -357,30 +291,51 @@ class ConformalPredictor(BaseEstimator):
             remarks.append(Remark(text, "unseen labels", advice))
         if test.groups is not None:
             remarks.append(Remark(f"One random row stands for each of {len(test):,} test groups."))
-        elif self._seen.groups is not None:
+        elif self._engine.grouped:
             text = (
                 "The predictor was fitted with groups, but the test rows were taken as unrelated. "
                 "If they too come in groups, pass groups to evaluate, to avoid false alarms."
             )
             remarks.append(Remark(text))
+        if self._adopted:
+            model = self._engine.components[0].model.estimator
+            if sign := sign_of_training(
+                model, test, None if self._classify else seen["prediction"]
+            ):
+                text = f"The model was trained on these test rows, or on many of them: {sign}."
+                advice = "Evaluate on rows that the model has not seen."
+                remarks.append(Remark(text, "leak", advice, spoils=True))
         return remarks
 
-    def _conditions(self, *more: str) -> tuple[str, ...]:
-        """The conditions of the guarantee: those of every predictor, then the method's own."""
-        conditions = [EXCHANGEABLE]
-        if self._seen.groups is not None:
-            conditions = ["A new row comes from a new group, exchangeable with the fitted groups."]
-        if self._classify:
-            conditions.append("The true label is one that the predictor has seen.")
-        return (*conditions, *more)
+    # What scikit-learn and pickle ask
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_seen")
+        return hasattr(self, "_engine")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
         if is_estimator(self.estimator):
             inner = get_tags(self.estimator)
             for name in ("estimator_type", "classifier_tags", "regressor_tags", "input_tags"):
                 setattr(tags, name, getattr(inner, name))
         return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_cpstat_version": __version__}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        version = state.pop("_cpstat_version", "an earlier version")
+        if version != __version__ and "seed_" in state:
+            raise pickle.UnpicklingError(
+                f"This predictor was pickled by cpstat {version}, and this is {__version__}. A "
+                "pickle opens in its own version only. Fit it again, and store it with cpstat.save."
+            )
+        super().__setstate__(state)
+
+
+def _level(engine: Engine, alpha: float, smooth: bool) -> float:
+    level = float(exact_alpha(alpha))
+    if not smooth:
+        engine.warn_if_trivial(level)
+    return level

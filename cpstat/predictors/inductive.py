@@ -1,30 +1,33 @@
 """The inductive, or split, conformal predictor."""
 
 from copy import deepcopy
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
-from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils.validation import check_is_fitted
 
 from cpstat.arrays.inputs import Array, RandomState, stream
-from cpstat.arrays.ranks import exact_alpha
-from cpstat.data.rows import Data, as_features, distinct_labels, label_codes, own_columns
+from cpstat.data.rows import Data, distinct_labels, label_codes
 from cpstat.data.splits import Units
-from cpstat.guarantees import UNSEEN_BY_MODEL, Guarantee
-from cpstat.models.estimators import is_estimator, is_fitted, thawed
-from cpstat.models.training_rows import require_unseen, sign_of_training
-from cpstat.predictors.nonconformity import Nonconformity
-from cpstat.predictors.single import SinglePredictor
+from cpstat.engines.base import Engine
+from cpstat.engines.components import Component, Recipe
+from cpstat.engines.ranked import Ranked
+from cpstat.guarantees import UNSEEN_BY_MODEL, Guarantee, nominal
+from cpstat.models.estimators import fitted_columns, is_fitted, thawed
+from cpstat.models.training_rows import require_unseen
+from cpstat.predictors.base import ConformalPredictor
+from cpstat.predictors.mixins import RankingMixin
 from cpstat.report.disclosure import Quoting
-from cpstat.results.check import Remark
+from cpstat.scores.catalogue import Nonconformity
+from cpstat.scores.quantiles import Quantiles
 from cpstat.warning import warn
 
 SPARE_SHARE = 0.3
 
 
-class InductiveCP(SinglePredictor):
+@dataclass(repr=False, eq=False)
+class InductiveCP(RankingMixin, ConformalPredictor):
     """Fit on some rows, and calibrate on the others. Exactly valid for any estimator.
 
     Parameters
@@ -62,28 +65,14 @@ class InductiveCP(SinglePredictor):
         With ``weights``, what the calibration rows are worth.
     """
 
-    _exact = True
-    # Whether the model was fitted elsewhere, on rows that only it can show.
-    _adopted = False
-
-    def __init__(
-        self,
-        estimator: Any,
-        *,
-        calibration_size: float = 0.25,
-        nonconformity: Nonconformity = "auto",
-        mondrian: Any = None,
-        mondrian_bins: Any = 5,
-        weights: Any = None,
-        random_state: RandomState = None,
-    ) -> None:
-        self.estimator = estimator
-        self.calibration_size = calibration_size
-        self.nonconformity = nonconformity
-        self.mondrian = mondrian
-        self.mondrian_bins = mondrian_bins
-        self.weights = weights
-        self.random_state = random_state
+    estimator: Any
+    _: KW_ONLY
+    calibration_size: float = 0.25
+    nonconformity: Nonconformity = "auto"
+    mondrian: Any = None
+    mondrian_bins: Any = 5
+    weights: Any = None
+    random_state: RandomState = None
 
     def calibrate(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Calibrate an estimator that is already fitted, on rows that it has never seen.
@@ -91,91 +80,77 @@ class InductiveCP(SinglePredictor):
         Rows that the estimator shows it was trained on are refused, but few show them all.
         If a difficulty, quantiles or the edges of bins must be learned, 30% of the rows go to that.
         """
-        try:
-            check_is_fitted(self.estimator)
-        except NotFittedError as error:
-            raise NotFittedError(
-                "calibrate needs an estimator that is already fitted. Fit it on other rows first, "
-                "or call fit, which splits the rows for you."
-            ) from error
-        X = own_columns(self.estimator, as_features(X))
-        return self._accept(X, y, groups, self._calibrate, adopted=True)
+        remedy = (
+            "an estimator that is already fitted. Fit it on other rows first, or call fit, which "
+            "splits the rows for you."
+        )
+        return self._accept(fitted_columns(self.estimator, X, remedy), y, groups, "calibrate")
 
     def predict(self, X: Any) -> Array:
         """The estimator's own prediction."""
         X = self._new_rows(X)
-        return np.ravel(self.estimator_.predict(X)) if self._classify else super().predict(X)
+        return np.ravel(self.estimator_.predict(X)) if self._classify else self._engine.predict(X)
+
+    @property
+    def estimator_(self) -> Any:
+        return self.components_[0].model.estimator
 
     @property
     def calibration_scores_(self) -> Array:
-        rankings = self.components_[0].calibration.rankings
+        rankings = self.components_[0].calibrator.rankings
         return np.sort(np.concatenate([ranking.scores for ranking in rankings]))
 
-    def _fit(self, data: Data) -> None:
-        self._adopted = isinstance(self.estimator, FrozenEstimator)
+    def _build(self, data: Data, classes: Array | None, verb: str) -> Engine:
+        self._adopted = verb == "calibrate" or isinstance(self.estimator, FrozenEstimator)
+        if self._adopted and classes is not None:
+            classes = _all_classes(np.asarray(self.estimator.classes_), classes, data.y)
+        recipe, units = Recipe.of(data, classes, self), Units(data, stream(self.seed_, "splits"))
+        if verb == "calibrate":
+            return Ranked.of([self._calibrated(recipe, units)], recipe, exact=True)
         if self._adopted:
-            self._take_classes(self.estimator, data)
-            self._require_unseen(self.estimator, data)
-        split = Units(data, stream(self.seed_, "splits")).holdout(
-            self.calibration_size, "calibration_size"
-        )
-        self._fit_components(self._recipe(data), [split])
+            _require_unseen(self.estimator, recipe)
+        split = units.holdout(self.calibration_size, "calibration_size")
+        return Ranked.of(recipe.fit_all(self.estimator, [split], self.seed_), recipe, exact=True)
 
-    def _calibrate(self, data: Data) -> None:
+    def _calibrated(self, recipe: Recipe, units: Units) -> Component:
         # A copy, so that refitting the user's estimator later cannot outdate the scores.
-        model = deepcopy(thawed(self.estimator))
-        self._adopted = True
-        self._take_classes(model, data)
-        recipe, units = self._recipe(data), Units(data, stream(self.seed_, "splits"))
-        split = units.split(np.zeros(len(units), dtype=int))
-        bins = recipe.partition and recipe.partition.chooses_edges(data.X)
-        if bins or recipe.measure.needs_spare_rows:
+        model, split = (
+            deepcopy(thawed(self.estimator)),
+            units.split(np.zeros(len(units), dtype=int)),
+        )
+        bins = recipe.partition and recipe.partition.chooses_edges(recipe.data.X)
+        if bins or recipe.score.needs_spare_rows:
             split = units.holdout(1 - SPARE_SHARE, "The share of rows that calibrate")
         component, output = recipe.calibrate(model, split, self.seed_, seen=False)
-        whole = len(output) == len(data) and not self._classify
-        self._require_unseen(model, data, output[:, 0] if whole else None)
-        self._keep_components([component], recipe)
-
-    def _take_classes(self, model: Any, data: Data) -> None:
-        if not self._classify:
-            return
-        self.classes_ = _all_classes(known := np.asarray(model.classes_), self.classes_)
-        if unknown := data.y[label_codes(data.y, known) < 0].tolist():
-            advice = ". They get the probability 0, which enlarges sets. Check their spelling."
-            warn(Quoting("y has labels that the model does not know: ", unknown, advice))
-
-    def _flattery(self, data: Data, copied: Array, adopted: bool) -> str | None:
-        # The model has trained on none of these rows, so on none of their copies here.
-        return None if self._adopted else super()._flattery(data, copied, adopted)
-
-    def _remarks_on_rows(self, test: Data, hashes: Array, seen: dict[str, Array]) -> list[Remark]:
-        remarks = super()._remarks_on_rows(test, hashes, seen)
-        predicted = None if self._classify else seen["prediction"]
-        if self._adopted and (sign := sign_of_training(self.estimator_, test, predicted)):
-            text = f"The model was trained on these test rows, or on many of them: {sign}."
-            advice = "Evaluate on rows that the model has not seen."
-            remarks.append(Remark(text, "leak", advice, spoils=True))
-        return remarks
-
-    def _require_unseen(self, model: Any, data: Data, predicted: Array | None = None) -> None:
-        require_unseen(model, data, predicted)
-        for end in (getattr(self.nonconformity, name, None) for name in ("lower", "upper")):
-            if is_estimator(end) and is_fitted(end):
-                require_unseen(end, data)
+        whole = len(output) == len(recipe.data) and recipe.classes is None
+        _require_unseen(model, recipe, output[:, 0] if whole else None)
+        return component
 
     def _refitted(self) -> list[Any]:
         """A wholly frozen estimator is checked as in ``calibrate``, and used as it is."""
         return [] if isinstance(self.estimator, FrozenEstimator) else super()._refitted()
 
-    def _guarantee(self, alpha: float, smooth: bool) -> Guarantee:
-        return self._promise(float(1 - exact_alpha(alpha)), UNSEEN_BY_MODEL)
+    def _guarantee(self, engine: Ranked, alpha: float, smooth: bool) -> Guarantee:
+        return engine.promise(nominal(alpha), UNSEEN_BY_MODEL)
 
 
-def _all_classes(fitted: Array, calibration: Array) -> Array:
+def _require_unseen(model: Any, recipe: Recipe, predicted: Array | None = None) -> None:
+    require_unseen(model, recipe.data, predicted)
+    for end in recipe.score.estimators if isinstance(recipe.score, Quantiles) else ():
+        if is_fitted(end):
+            require_unseen(end, recipe.data)
+
+
+def _all_classes(fitted: Array, calibration: Array, y: Array) -> Array:
     new = calibration[label_codes(calibration, fitted) < 0]
     if len(new) == len(calibration):
         raise ValueError(
             f"No label in y ({calibration[:5].tolist()}) is one of the estimator's classes "
             f"({fitted[:5].tolist()}). Give the labels as the estimator was fitted on them."
         )
-    return distinct_labels(np.concatenate([fitted, new])) if len(new) else fitted
+    if not len(new):
+        return fitted
+    advice = ". They get the probability 0, which enlarges sets. Check their spelling."
+    unknown = y[label_codes(y, fitted) < 0].tolist()
+    warn(Quoting("y has labels that the model does not know: ", unknown, advice))
+    return distinct_labels(np.concatenate([fitted, new]))

@@ -1,6 +1,6 @@
 """The jackknife, jackknife+ and CV+ (Barber et al. 2021), and jackknife+-after-bootstrap."""
 
-from collections.abc import Iterator
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -8,22 +8,28 @@ import numpy as np
 from cpstat.arrays.bags import binomial_bags, chance_of_unscored_row
 from cpstat.arrays.inputs import Array, RandomState, as_count, stream
 from cpstat.arrays.jackknife import cv_plus_coverage
-from cpstat.arrays.ranks import exact_alpha
 from cpstat.data.rows import Data
-from cpstat.data.splits import READS_DATA, Units, reads_data
-from cpstat.guarantees import Guarantee
-from cpstat.models.estimators import predictions
-from cpstat.models.forests.bagging import Bagged, OutOfBag, draw_bags, grow_forest, training_columns
+from cpstat.data.splits import READS_DATA, Split, Units, reads_data
+from cpstat.engines.base import Engine
+from cpstat.engines.left_out import (
+    BagsLeftOut,
+    LeftOutCentres,
+    RefittedLeftOut,
+    full_fit,
+    leave_one_out,
+)
+from cpstat.guarantees import Guarantee, nominal, unproved
+from cpstat.models.estimators import fitted_columns
+from cpstat.models.forests.bagging import FITTED_FOREST, Bagged, OutOfBag, draw_bags, grow_forest
 from cpstat.predictors.base import Choices, ConformalPredictor
-from cpstat.predictors.left_out import BagsLeftOut, Refits, full_fit, leave_one_out
-from cpstat.predictors.plus import Outputs, PlusPredictor
-from cpstat.results.check import Remark
+from cpstat.predictors.mixins import StabilityMixin
 
 UNTUNED = "Any tuning happens inside the estimator, or used other rows."
 NEEDS_STABILITY = "Pass the result of stability as epsilon for a bound."
 
 
-class Jackknife(PlusPredictor):
+@dataclass(repr=False, eq=False)
+class Jackknife(StabilityMixin, ConformalPredictor):
     """The model's prediction, plus and minus a quantile of its leave-one-out errors.
 
     It can fail badly for an unstable model, so its only guarantee is through ``epsilon``. It takes
@@ -41,31 +47,24 @@ class Jackknife(PlusPredictor):
     estimator_, errors_, n_calibration_, seed_
     """
 
-    _plus = False
+    estimator: Any
+    _: KW_ONLY
+    n_jobs: int | None = None
+    random_state: RandomState = None
 
-    def __init__(
-        self, estimator: Any, *, n_jobs: int | None = None, random_state: RandomState = None
-    ) -> None:
-        self.estimator = estimator
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    _makes_sets = False
 
-    def _fit(self, data: Data) -> None:
-        self._keep(leave_one_out(self.estimator, data, self.seed_, self.n_jobs), data, pooled=True)
+    def _build(self, data: Data, classes: Array | None, verb: str) -> Engine:
+        models = leave_one_out(self.estimator, data, self.seed_, self.n_jobs)
+        return LeftOutCentres.of(models, data, "model")
 
-    def _blocks(self, X: Any) -> Iterator[tuple[slice, Outputs]]:
-        return ConformalPredictor._blocks(self, X)
-
-    def _outputs(self, X: Any) -> Outputs:
-        point = predictions(self.estimator_, X)
-        return point, point[:, None], point[:, None]
-
-    def _own_guarantee(self, alpha: float) -> Guarantee:
+    def _guarantee(self, engine: Engine, alpha: float, smooth: bool) -> Guarantee:
         reason = "The jackknife can cover nothing when the model is unstable."
-        return Guarantee(0.0, "none", (reason, NEEDS_STABILITY))
+        return unproved(reason, NEEDS_STABILITY)
 
 
-class JackknifePlus(PlusPredictor):
+@dataclass(repr=False, eq=False)
+class JackknifePlus(StabilityMixin, ConformalPredictor):
     """Each leave-one-out error is added to its own model's prediction. It covers 1 - 2 alpha.
 
     Parameters
@@ -77,46 +76,25 @@ class JackknifePlus(PlusPredictor):
         wider, and covers 1 - alpha.
     """
 
-    def __init__(
-        self,
-        estimator: Any,
-        *,
-        minmax: bool = False,
-        n_jobs: int | None = None,
-        random_state: RandomState = None,
-    ) -> None:
-        self.estimator = estimator
-        self.minmax = minmax
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    estimator: Any
+    _: KW_ONLY
+    minmax: bool = False
+    n_jobs: int | None = None
+    random_state: RandomState = None
 
-    def _fit(self, data: Data) -> None:
-        self._minmax = bool(self.minmax)
-        left_out = leave_one_out(self.estimator, data, self.seed_, self.n_jobs)
-        self._keep(left_out, data, pooled=self._minmax)
+    _makes_sets = False
 
-    def _ends(self, centres: Array) -> tuple[Array, Array]:
-        if self._minmax:
-            return centres.min(axis=1, keepdims=True), centres.max(axis=1, keepdims=True)
-        return centres, centres
+    def _build(self, data: Data, classes: Array | None, verb: str) -> Engine:
+        models = leave_one_out(self.estimator, data, self.seed_, self.n_jobs)
+        return LeftOutCentres.of(models, data, "minmax" if self.minmax else "plus")
 
-    def _own_guarantee(self, alpha: float) -> Guarantee:
-        return self._proved(float(1 - (1 if self._minmax else 2) * exact_alpha(alpha)), UNTUNED)
-
-    def _ceiling(self, alpha: float) -> Guarantee:
-        if self._minmax:
-            return Guarantee(0.0, "none", ("Deflated minmax intervals have no bound.",))
-        return super()._ceiling(alpha)
-
-    def _remarks(self, seen: dict[str, Array], alpha: float) -> list[Remark]:
-        remarks = super()._remarks(seen, alpha)
-        if self._minmax and seen["covered"].mean() > 1 - alpha:
-            text = "Minmax intervals span every leave-one-out prediction, so they cover more."
-            remarks.append(Remark(text, "minmax", "For narrower intervals, leave minmax out."))
-        return remarks
+    def _guarantee(self, engine: LeftOutCentres, alpha: float, smooth: bool) -> Guarantee:
+        factor = 1 if engine.held_out.centred == "minmax" else 2
+        return engine.promise(nominal(alpha, factor), UNTUNED)
 
 
-class CVPlus(PlusPredictor):
+@dataclass(repr=False, eq=False)
+class CVPlus(StabilityMixin, ConformalPredictor):
     """Jackknife+ with folds in place of single rows. It covers about 1 - 2 alpha at least.
 
     Parameters
@@ -130,52 +108,50 @@ class CVPlus(PlusPredictor):
         the built-in folds. Each row must be held out once, and train in every other fold.
     """
 
+    estimator: Any
+    _: KW_ONLY
+    n_folds: int = 10
+    splitter: Any = None
+    n_jobs: int | None = None
+    random_state: RandomState = None
+
+    _makes_sets = False
     _splits_read_data = False
 
-    def __init__(
-        self,
-        estimator: Any,
-        *,
-        n_folds: int = 10,
-        splitter: Any = None,
-        n_jobs: int | None = None,
-        random_state: RandomState = None,
-    ) -> None:
-        self.estimator = estimator
-        self.n_folds = n_folds
-        self.splitter = splitter
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-
-    def _fit(self, data: Data) -> None:
+    def _build(self, data: Data, classes: Array | None, verb: str) -> Engine:
         units = Units(data, stream(self.seed_, "splits"))
-        if self.splitter is None:
-            splits = units.folds(as_count(self.n_folds, "n_folds", minimum=2), "n_folds")
-        else:
+        if own := self.splitter is not None:
             splits = units.from_splitter(self.splitter, data, self.seed_)
-            held_out = np.sort(np.concatenate([split.calibration for split in splits]))
-            whole = all(
-                len(np.unique(units.of_row[train])) + len(rows) == len(units) and len(rows)
-                for train, rows in splits
-            )
-            if not (whole and np.array_equal(held_out, np.sort(units.delegates))):
-                raise ValueError(
-                    "CV+ needs folds that hold out every row once and train on all the others. "
-                    "Use a splitter such as KFold, or CrossCP for other splits."
-                )
-        own = self.splitter is not None
+            _require_folds(splits, units)
+        else:
+            splits = units.folds(as_count(self.n_folds, "n_folds", minimum=2), "n_folds")
         self._splits_read_data = own and reads_data(self.splitter, splits, data, self.seed_)
         model = full_fit(self.estimator, data, units, self.seed_)
-        self._keep(Refits(self.estimator, model, data, splits, self.seed_, self.n_jobs), data)
+        models = RefittedLeftOut(self.estimator, model, data, splits, self.seed_, self.n_jobs)
+        return LeftOutCentres.of(models, data)
 
-    def _own_guarantee(self, alpha: float) -> Guarantee:
+    def _guarantee(self, engine: LeftOutCentres, alpha: float, smooth: bool) -> Guarantee:
         if self._splits_read_data:
-            return Guarantee(0.0, "none", (READS_DATA,))
-        coverage = cv_plus_coverage(np.bincount(self._left_out.owners), alpha)
-        return self._proved(coverage, UNTUNED, "The folds do not depend on the values of X or y.")
+            return unproved(READS_DATA)
+        coverage = cv_plus_coverage(np.bincount(engine.models.owners), alpha)
+        return engine.promise(coverage, UNTUNED, "The folds do not depend on the values of X or y.")
 
 
-class JackknifePlusAB(PlusPredictor):
+def _require_folds(splits: list[Split], units: Units) -> None:
+    held_out = np.sort(np.concatenate([split.calibration for split in splits]))
+    whole = all(
+        len(np.unique(units.of_row[train])) + len(rows) == len(units) and len(rows)
+        for train, rows in splits
+    )
+    if not (whole and np.array_equal(held_out, np.sort(units.delegates))):
+        raise ValueError(
+            "CV+ needs folds that hold out every row once and train on all the others. "
+            "Use a splitter such as KFold, or CrossCP for other splits."
+        )
+
+
+@dataclass(repr=False, eq=False)
+class JackknifePlusAB(StabilityMixin, ConformalPredictor):
     """Jackknife+ whose left-out models are means over the bags that miss each row.
 
     Parameters
@@ -194,32 +170,25 @@ class JackknifePlusAB(PlusPredictor):
     estimator_, errors_, n_calibration_, n_components_, seed_
     """
 
-    _choices: ClassVar[Choices] = {"bags": ("binomial", "fixed", "forest")}
+    estimator: Any
+    _: KW_ONLY
+    n_components: int = 100
+    bags: str = "binomial"
+    n_jobs: int | None = None
+    random_state: RandomState = None
 
-    def __init__(
-        self,
-        estimator: Any,
-        *,
-        n_components: int = 100,
-        bags: str = "binomial",
-        n_jobs: int | None = None,
-        random_state: RandomState = None,
-    ) -> None:
-        self.estimator = estimator
-        self.n_components = n_components
-        self.bags = bags
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    _choices: ClassVar[Choices] = {"bags": ("binomial", "fixed", "forest")}
+    _makes_sets = False
 
     def calibrate(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Use a fitted forest's own bags. X and y are its training rows, in their order."""
-        X = training_columns(self.estimator, X)
-        return self._accept(X, y, groups, lambda data: self._fit(data, adopted=True), adopted=True)
+        X = fitted_columns(self.estimator, X, FITTED_FOREST)
+        return self._accept(X, y, groups, "calibrate")
 
-    def _fit(self, data: Data, adopted: bool = False) -> None:
+    def _build(self, data: Data, classes: Array | None, verb: str) -> Engine:
         units = Units(data, stream(self.seed_, "splits"))
         self._unscored_chance: float | None = None
-        if adopted:
+        if adopted := verb == "calibrate":
             model = self.estimator
         elif self.bags == "forest":
             model = grow_forest(self.estimator, data, units, self.seed_)
@@ -230,13 +199,13 @@ class JackknifePlusAB(PlusPredictor):
                 count = stream(self.seed_, "bag count").binomial(*binomial_bags(len(units), count))
             counts = draw_bags(units, count, self.seed_)
             model = Bagged(self.estimator, counts, self.seed_, self.n_jobs).fit(data.X, data.y)
-        self._bags = OutOfBag(model, data, units, adopted)
-        self.n_components_ = self._bags.view.n_trees
-        self._keep(BagsLeftOut(self._bags, data.y), data)
+        bags = OutOfBag(model, data, units, adopted)
+        self.n_components_ = bags.view.n_trees
+        return LeftOutCentres.of(BagsLeftOut(bags, data.y), data, bags=bags)
 
-    def _own_guarantee(self, alpha: float) -> Guarantee:
+    def _guarantee(self, engine: Engine, alpha: float, smooth: bool) -> Guarantee:
         if self._unscored_chance is None:
             reason = "The 1 - 2 alpha bound needs a binomial number of bags, and this is fixed."
-            return Guarantee(0.0, "none", (reason, NEEDS_STABILITY))
-        coverage = float(1 - 2 * exact_alpha(alpha)) - self._unscored_chance
-        return self._proved(coverage, UNTUNED, "The average is also over the number of bags.")
+            return unproved(reason, NEEDS_STABILITY)
+        coverage = nominal(alpha, 2) - self._unscored_chance
+        return engine.promise(coverage, UNTUNED, "The average is also over the number of bags.")

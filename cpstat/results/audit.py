@@ -15,7 +15,7 @@ from cpstat.report.text import p_text, paragraph, value_text
 from cpstat.results.charted import Charted
 from cpstat.results.check import Check
 
-HEADER: dict[str, Any] = {"format": "cpstat-audit", "format_version": 1}
+HEADER: dict[str, Any] = {"format": "cpstat-audit", "format_version": 2}
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,6 +34,7 @@ class Audit(Charted, Result):
     checks: tuple[Check, ...]
     charts: tuple[Chart, ...]
     provenance: Mapping[str, Any]
+    remedies: tuple[Any, ...] = ()
 
     def __getitem__(self, name: str) -> Check:
         by_name = {check.name: check for check in self.checks}

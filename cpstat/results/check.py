@@ -1,11 +1,12 @@
 """The outcome of one check."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
 
+from cpstat.arrays.inputs import require_choice
 from cpstat.frozen import Result
 from cpstat.report.charts import Chart
 from cpstat.report.pages import render
@@ -31,11 +32,17 @@ class Check(Charted, Result):
     pvalue: float | None
     verdict: str
     finding: str
-    advice: str
-    method: str
-    details: Mapping[str, Any]
+    advice: str = ""
+    method: str = ""
+    details: Mapping[str, Any] = field(default_factory=dict)
     charts: tuple[Chart, ...] = ()
     cause: str | None = None
+    question: str | None = None
+    remedies: tuple[Any, ...] = ()
+
+    def __post_init__(self) -> None:
+        require_choice(self.verdict, "verdict", VERDICTS)
+        super().__post_init__()
 
     def to_frame(self) -> pd.DataFrame:
         """One row, with the name, statistic, pvalue, verdict, advice and details."""

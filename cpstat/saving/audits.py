@@ -5,7 +5,9 @@ import math
 from pathlib import Path
 from typing import Any
 
-from cpstat.guarantees import Guarantee
+from cpstat.advice.remedy import Remedy
+from cpstat.evidence.record import Method
+from cpstat.guarantees import NOT_SEEN_MADE, Guarantee
 from cpstat.report.charts import Chart, Layer
 from cpstat.report.files import FilePath
 from cpstat.results import VERDICTS, Audit, Check
@@ -23,15 +25,26 @@ def _charts(stored: list[dict[str, Any]]) -> tuple[Chart, ...]:
     )
 
 
+def _remedies(stored: dict[str, Any]) -> list[Remedy]:
+    """Version 1 had none."""
+    return [Remedy(**r | {"method": Method(**r["method"])}) for r in stored.get("remedies", ())]
+
+
+def stored_guarantee(stored: dict[str, Any]) -> Guarantee:
+    """The first release gave outside output the kind finite-sample."""
+    outside = NOT_SEEN_MADE in stored["conditions"]
+    return Guarantee(**stored | {"kind": "claimed"} if outside else stored)
+
+
 def _audit(stored: dict[str, Any]) -> Audit:
+    def parts(result: dict[str, Any]) -> dict[str, Any]:
+        return result | {"charts": _charts(result["charts"]), "remedies": _remedies(result)}
+
     if stored["verdict"] not in VERDICTS:
         raise ValueError(f"the verdict {stored['verdict']!r} is unknown")
-    parts: dict[str, Any] = {
-        "guarantee": Guarantee(**stored["guarantee"]),
-        "checks": [Check(**c | {"charts": _charts(c["charts"])}) for c in stored["checks"]],
-        "charts": _charts(stored["charts"]),
-    }
-    return Audit(**stored | parts)
+    checks = [Check(**parts(check)) for check in stored["checks"]]
+    guarantee = stored_guarantee(stored["guarantee"])
+    return Audit(**parts(stored | {"checks": checks, "guarantee": guarantee}))
 
 
 def read_audit(path: FilePath) -> Audit:
@@ -46,14 +59,14 @@ def read_audit(path: FilePath) -> Audit:
         raise ValueError(
             f"{path} is JSON, but not a cpstat audit. Give the file that to_json wrote."
         )
-    if (version := stored.pop("format_version", None)) != HEADER["format_version"]:
+    if (version := stored.pop("format_version", None)) not in (1, 2):
         raise ValueError(
-            f"{path} has format version {version!r}, and this cpstat reads version "
-            f"{HEADER['format_version']}. Upgrade cpstat or, if it was edited, use the original."
+            f"{path} has format version {version!r}, and this cpstat reads versions 1 and 2. "
+            "Upgrade cpstat or, if the file was edited, use the original."
         )
     try:
         return _audit(stored)
-    except (KeyError, TypeError, ValueError) as error:
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise ValueError(
             f"{path} is a damaged audit ({type(error).__name__}: {error}). Run the audit again."
         ) from error

@@ -11,7 +11,7 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from cpstat.arrays.bags import out_of_bag_means
 from cpstat.arrays.inputs import Array, stream
-from cpstat.data.encoding import AnyTable
+from cpstat.data.encoding import TableEncoder
 from cpstat.data.reference import sample_positions
 from cpstat.data.rows import Data, take
 from cpstat.data.splits import Units
@@ -39,7 +39,7 @@ class SideModel:
             isinstance(estimator, BAGGED) and isinstance(X, np.ndarray) and X.dtype.kind in "iuf"
         )
         if not ready:
-            estimator = Pipeline([("encode", AnyTable()), ("model", estimator)])
+            estimator = Pipeline([("encode", TableEncoder()), ("model", estimator)])
         return cls(steps, fit_model(estimator, Data(X, data.y), seed))
 
     def predict(self, X: Any) -> Array:

@@ -1,7 +1,7 @@
 """Make a Stability from a forest's trees, or from a model's refits."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from numbers import Real
@@ -12,7 +12,9 @@ import numpy as np
 from cpstat.arrays import stability as bounds
 from cpstat.arrays.inputs import Array
 from cpstat.arrays.stability import BLOCK_CELLS, Measured, TreeNoise, forest_changes, measure
-from cpstat.data.rows import take
+from cpstat.data.rows import digest, take
+from cpstat.engines.base import Engine, HeldOutErrors
+from cpstat.engines.left_out import LeftOut
 from cpstat.models.estimators import require_finite
 from cpstat.models.forests.bagging import OutOfBag
 from cpstat.results import Stability, StabilityBound
@@ -28,7 +30,7 @@ _SHOWN_ROWS = 10
 
 
 @dataclass(frozen=True)
-class Request:
+class Measuring:
     """``plus`` says that intervals are centred on left-out predictions, which costs a step."""
 
     X: Any
@@ -70,7 +72,7 @@ class Request:
         return StabilityBound(nu, names, epsilons, nus, loss, self.n, self.model, y_range)
 
 
-def _common(request: Request, measured: Measured, rows: Array, squares: Array) -> dict[str, Any]:
+def _common(request: Measuring, measured: Measured, rows: Array, squares: Array) -> dict[str, Any]:
     top = np.argsort(-squares, kind="stable")[: min(_SHOWN_ROWS, len(rows))]
     return {
         "epsilon": measured.epsilon,
@@ -84,18 +86,17 @@ def _common(request: Request, measured: Measured, rows: Array, squares: Array) -
     }
 
 
-def _epsilon(request: Request, measured: Measured, nu: float) -> float:
+def _epsilon(request: Measuring, measured: Measured, nu: float) -> float:
     return measured.epsilon if nu == request.nu else float(measured.tally.exceeded_by([nu])[0])
 
 
-def refit_stability(
-    request: Request, changes: Callable[[Any], Array], sizes: Array, rows: Array
-) -> Stability:
-    """``changes(X)`` has a column per refit, which left out ``sizes`` of the ``rows``."""
+def refit_stability(request: Measuring, models: LeftOut) -> Stability:
+    sizes, rows = np.bincount(models.owners), models.rows
 
     @lru_cache(1)
     def block(start: int, stop: int) -> Array:
-        return np.ascontiguousarray(abs(changes(take(request.X, slice(start, stop)))))
+        point, compact = models.predict(take(request.X, slice(start, stop)))
+        return np.ascontiguousarray(abs(models.centres(compact) - point[:, None]))
 
     def each_block() -> Iterator[tuple[slice, slice, Array]]:
         for part in request.blocks(max(256, BLOCK_CELLS // len(sizes))):
@@ -117,7 +118,7 @@ def refit_stability(
 
 
 def forest_stability(
-    request: Request, bags: OutOfBag, y_range: tuple[float, float] | None
+    request: Measuring, bags: OutOfBag, y_range: tuple[float, float] | None
 ) -> Stability:
     view, noise = bags.view, TreeNoise(bags.out)
     if not noise.factors.any():
@@ -196,3 +197,28 @@ def require_within(values: Array, y_range: tuple[float, float], what: str) -> No
             f"{what} run from {values.min():g} to {values.max():g}, outside y_range={y_range}. "
             "State a range that they can never leave, or leave y_range out."
         )
+
+
+def held_out_errors(engine: Engine, purpose: str) -> HeldOutErrors:
+    if engine.held_out is None or not engine.held_out.absolute:
+        raise ValueError(
+            f"{purpose} is measured in the units of y, so it needs a regressor with the "
+            "absolute error as its nonconformity, and no categories or weights."
+        )
+    return engine.held_out
+
+
+def fit_identity(held_out: HeldOutErrors) -> str:
+    return f"{digest(held_out.errors)}{'+' * (held_out.centred != 'model')}"
+
+
+def measure_stability(engine: Any, X: Any, nu: float, y_range: Any) -> Stability:
+    own = held_out_errors(engine, "stability")
+    if y_range is not None:
+        if own.bags is None:
+            raise ValueError("Only bagging has an a priori bound, so leave y_range out.")
+        require_within(own.y, y_range := as_range(y_range), "The values of y")
+    request = Measuring(X, nu, len(own.errors), fit_identity(own), own.centred != "model")
+    if own.bags is None:
+        return refit_stability(request, engine.models)
+    return forest_stability(request, own.bags, y_range)

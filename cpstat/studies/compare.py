@@ -21,7 +21,7 @@ from cpstat.calibration.weights import row_weights
 from cpstat.data.rows import Data, digest, row_hashes, warn_of_missing_codes
 from cpstat.models.estimators import classifies
 from cpstat.predictors.base import ConformalPredictor
-from cpstat.predictors.description import describe
+from cpstat.predictors.method import describe
 from cpstat.results.comparison import Comparison, Run
 from cpstat.studies.checkpoint import Checkpoint, identity
 from cpstat.studies.cluster import on_cluster

@@ -13,15 +13,13 @@ from cpstat.arrays.inputs import RandomState, as_count, as_seed, stream
 from cpstat.data.rows import Data, distinct_labels
 from cpstat.data.splits import Units
 from cpstat.models.estimators import classifies
-from cpstat.predictors.ensemble import EnsemblePredictor
 from cpstat.report.charts import Chart, Layer
 from cpstat.results import Check
 
 ADVICE = {
     "consistent": "More training rows would bring the components closer, and reduce any "
     "miscalibration.",
-    "miscalibrated": "More rows will not mend this soon. Use a more stable learner, or "
-    "`RecalibratedCP`.",
+    "miscalibrated": "More rows will not fix this soon. Use a more stable learner, or recalibrate.",
     "inconclusive": "The trend is unclear. Use more repeats, or a wider range of sizes.",
 }
 # A decay this slow needs over thirty times the rows to halve the disagreement.
@@ -47,7 +45,7 @@ def disagreement_curve(
     -1 is calibration noise alone, and 0 is no gain from more rows. Show the result in a report
     with ``audit(evidence, also=[curve])``.
     """
-    if not isinstance(predictor, EnsemblePredictor):
+    if not hasattr(predictor, "component_p_values"):
         raise TypeError(
             "disagreement_curve needs a CrossCP, BootstrapCP or AggregatedCP; "
             f"got {type(predictor).__name__}."
@@ -118,16 +116,18 @@ def disagreement_curve(
 
 
 def _one_run(
-    predictor: EnsemblePredictor, data: Data, size: int, most: int, seed: int, repeat: int
+    predictor: Any, data: Data, size: int, most: int, seed: int, repeat: int
 ) -> tuple[float, float]:
     rng = stream(seed, "curve", repeat)
     units = Units(data, rng)
     place = rng.permutation(len(units))
     model = clone(predictor).set_params(random_state=as_seed(rng))
     classes = distinct_labels(data.y) if classifies(predictor) else None
-    model._learn(data[np.flatnonzero(place[units.of_row] < size)], model._fit, classes)
+    model._learn(data[np.flatnonzero(place[units.of_row] < size)], classes=classes)
     test = data[units.delegates[place >= most]]
     ranks = model.component_p_values(test.X, test.y, smooth=True)
     if ranks.shape[1] < 2:
         raise ValueError("One component cannot disagree with itself. Use 2 or more.")
-    return float(squared_differences(ranks).mean()), pair_mean(calibration_floor(model._overlap()))
+    return float(squared_differences(ranks).mean()), pair_mean(
+        calibration_floor(model._engine.overlap())
+    )

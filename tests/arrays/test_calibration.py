@@ -9,7 +9,7 @@ from scipy import stats
 from cpstat.arrays import error_counts, uniformity
 from cpstat.arrays.label_scores import adaptive
 from cpstat.arrays.p_values import inductive_p_values
-from cpstat.calibration.calibrator import Calibration, Ranking, effective_size, variance_factor
+from cpstat.calibration.calibrator import Ranking, effective_size, variance_factor
 from tests.reference import conformal, remedies
 from tests.reference.tolerance import margin
 from tests.reference.uniformity import urn_p_values

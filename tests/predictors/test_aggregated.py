@@ -60,7 +60,7 @@ def test_each_rule_merges_the_components_and_states_its_bound(rule):
     rng = np.random.default_rng(2)
     (X, y), (X_new, y_new) = line(400, rng), line(5, rng)
     model = AggregatedCP(Nearest(), n_components=4, merge=rule, random_state=0).fit(X, y)
-    own = model.component_p_values(X_new, y_new)[:, model._merge_order]
+    own = model.component_p_values(X_new, y_new)[:, model._engine.shuffle]
     expected = [merging.merge(list(row), rule, 2, 1) for row in own]
     assert model.p_values(X_new, y_new) == pytest.approx(expected, abs=1e-6)
     guarantee = model.predict_interval(X_new, 0.1).guarantee

@@ -16,7 +16,7 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeRegressor
 
 from cpstat import CpstatWarning, CVPlus, Jackknife, JackknifePlus, JackknifePlusAB
-from cpstat.predictors import plus
+from cpstat.engines import left_out
 from tests.reference import left_out as reference
 from tests.reference.tolerance import mean_margin
 
@@ -35,7 +35,7 @@ def ends(intervals):
     "estimator", [Ridge(3.0), LinearRegression(), Ridge(fit_intercept=False), KNeighborsRegressor()]
 )
 def test_leave_one_out_methods_match_brute_force(estimator, epsilon, monkeypatch):
-    monkeypatch.setattr(plus, "BLOCK_CELLS", 100)
+    monkeypatch.setattr(left_out, "BLOCK_CELLS", 100)
     centres, errors = reference.refits(estimator, X, Y, NEW, SINGLES)
     point, q = clone(estimator).fit(X, Y).predict(NEW), reference.q_plus(errors, 0.1) + epsilon
     for model, expected in (

@@ -87,7 +87,7 @@ def test_other_subclasses_are_judged_by_what_they_do():
     with pytest.raises(ValueError, match="majority of its trees"):
         cpstat.ForestOOB(WaryForest(30)).fit(X, y > 0)
     scaled = cpstat.InductiveCP(LogForest(30), nonconformity="normalised", random_state=0)
-    assert np.median(scaled.fit(X, y + 20).components_[0].measure.floor) < 0.2
+    assert np.median(scaled.fit(X, y + 20).components_[0].score.floor_) < 0.2
 
 
 @pytest.mark.parametrize("kind", [cpstat.InductiveCP, cpstat.CrossCP, cpstat.TransductiveCP])
@@ -128,7 +128,7 @@ def test_the_users_own_booster_makes_the_quantile_band(make, level):
         cpstat.InductiveCP(make(), nonconformity="quantile", random_state=0).fit(X, y),
         cpstat.InductiveCP(FrozenEstimator(fitted), nonconformity="quantile").calibrate(X, y),
     ):
-        low, high = model.components_[0].measure.ends
+        low, high = model.components_[0].score.ends_
         assert type(low) is type(high) is type(fitted)
         assert [end.get_params()[level] for end in (low, high)] == [0.05, 0.95]
         assert (high.predict(X) - low.predict(X)).mean() > 1.5

@@ -47,8 +47,8 @@ def test_a_new_option_cannot_stay_out_of_the_matrix(monkeypatch):
 class Boastful(cpstat.InductiveCP):
     """With 60 calibration rows it covers 55/61 at alpha = 0.1, and promises a point more."""
 
-    def _guarantee(self, alpha, smooth):
-        promise = super()._guarantee(alpha, smooth)
+    def _guarantee(self, engine, alpha, smooth):
+        promise = super()._guarantee(engine, alpha, smooth)
         return replace(promise, coverage=55 / 61 + 0.01) if alpha == 0.1 else promise
 
 

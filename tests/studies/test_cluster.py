@@ -56,7 +56,7 @@ def test_refits_leave_this_process_and_give_the_same_intervals(client):
     local = cpstat.CrossCP(learner(), random_state=0)
     with on_cluster(client):
         remote = clone(local).fit(X, y)
-    assert os.getpid() not in {part.model.process_ for part in remote.components_}
+    assert os.getpid() not in {model.process_ for model in remote.estimators_}
     expected = local.fit(X, y).predict_interval(X[:20]).to_frame()
     pd.testing.assert_frame_equal(
         remote.predict_interval(X[:20]).to_frame(), expected, check_exact=True

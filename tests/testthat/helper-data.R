@@ -36,7 +36,7 @@ seen_by_learner <- function(formula, data, newdata = data, ...) {
 
 # Evaluates Python code about `x`, once that has been through the converter.
 in_python <- function(code, x) {
-  value <- reticulate::import("cpstat.bridge.values", convert = FALSE)$from_r(to_python(x))
+  value <- reticulate::import("cpstat.models.r.values", convert = FALSE)$from_r(to_python(x))
   f <- reticulate::py_eval(paste("lambda x:", code), convert = FALSE)
   reticulate::py_to_r(f(value))
 }

@@ -1,6 +1,6 @@
 python <- reticulate::import("runpy")$run_path(test_path("api.py"))
 
-snake_case <- function(name) reticulate::import("cpstat.bridge.wording")$snake_case(name)
+snake_case <- function(name) reticulate::import("cpstat.advice.wording")$snake_case(name)
 
 # What each language's habits demand. Any other difference fails.
 renamed <- c(load = "load_dataset", to_frame = "as.data.frame", to_dict = "as.list")

@@ -24,8 +24,8 @@ from cpstat.cli.options import (
 from cpstat.cli.output_paths import check_report_paths, input_paths, write_reports
 from cpstat.cli.predictors import (
     AGGREGATES,
-    Margin,
     Settings,
+    StabilityOptions,
     one_predictor_options,
     stability_options,
 )
@@ -38,7 +38,11 @@ MIN_CELL_SIZE = 10
 _OUTPUTS = ("lower", "upper", "sets", "p_values")
 _FITTING = (
     *("example", "task", "test", "test_sheet", "test_size", "curve", "copies"),
-    *(f.name for f in (*fields(Settings), *fields(Margin)) if f.name not in ("alpha", "seed")),
+    *(
+        f.name
+        for f in (*fields(Settings), *fields(StabilityOptions))
+        if f.name not in ("alpha", "seed")
+    ),
 )
 
 
@@ -115,7 +119,7 @@ def _audit_fitted(given: dict[str, Any], console: Console) -> Any:
         from cpstat.cli.runs.sources import load_given
 
         problem, settings = load_given(given, console)
-    design, margin = gather(Design, given), gather(Margin, given)
+    design, margin = gather(Design, given), gather(StabilityOptions, given)
     return run_audit(problem, settings, design, margin, gather(Breakdown, given), console)
 
 

@@ -60,13 +60,13 @@ def predict_command(context: click.Context, /, **given: Any) -> None:
     ) as console:
         with console.step("Starting"):
             check_table_path("--out", given["out"], input_paths(given))
-            from cpstat.cli.predictors import Margin
+            from cpstat.cli.predictors import StabilityOptions
             from cpstat.cli.runs.predict import Request, run_prediction
             from cpstat.cli.runs.sources import load_given
             from cpstat.tables.writing import write_table
         with console.step("Reading"):
             problem, settings = load_given(given, console)
-        request, margin = gather(Request, given), gather(Margin, given)
+        request, margin = gather(Request, given), gather(StabilityOptions, given)
         rows, summary, notes = run_prediction(problem, settings, request, margin, console)
         with console.step("Writing"):
             notes += write_table(rows, given["out"])

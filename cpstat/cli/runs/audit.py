@@ -5,7 +5,7 @@ from typing import Any
 
 import cpstat
 from cpstat.cli.console import Console
-from cpstat.cli.predictors import Margin, Settings, build_predictor
+from cpstat.cli.predictors import Settings, StabilityOptions, build_predictor
 from cpstat.cli.runs.breakdown import Breakdown, audit_arguments
 from cpstat.cli.runs.problem import Problem, split
 from cpstat.report.disclosure import disclosed
@@ -28,7 +28,7 @@ def run_audit(
     problem: Problem,
     settings: Settings,
     design: Design,
-    margin: Margin,
+    margin: StabilityOptions,
     breakdown: Breakdown,
     console: Console,
 ) -> cpstat.Audit:
@@ -82,7 +82,7 @@ def _audit(
             console.say(f"Note: {note}")
     with console.step("Auditing"):
         return cpstat.audit(
-            replace(evidence, language="cli"),
+            replace(evidence, method=replace(evidence.method, language="cli")),
             significance=design.significance,
             min_cell_size=design.min_cell_size,
             notes=[*notes, *console.warnings],

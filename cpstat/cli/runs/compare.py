@@ -81,7 +81,7 @@ def _predictors(
         # The cores go to whole splits.
         own = replace(settings, model=model, jobs=1, scheduler=None)
         predictors[name] = build_predictor(method, problem.task, n_rows, own)
-    for option in ("nonconformity", "side", "limits", "mondrian", "weights"):
+    for option in ("nonconformity", "side", "limits", "mondrian", "weights", "recalibrate"):
         others = [method for method in methods if option not in METHODS[method].options]
         if others and getattr(settings, option) is not None:
             given = "shift_to" if option == "weights" and settings.shift_to else option

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cpstat.cli.console import Console
-from cpstat.cli.predictors import Margin, Settings, build_predictor
+from cpstat.cli.predictors import Settings, StabilityOptions, build_predictor
 from cpstat.cli.runs.features import named_like_identifier
 from cpstat.cli.runs.problem import Problem
 from cpstat.report.text import percent, value_text
@@ -30,7 +30,11 @@ class Request:
 
 
 def run_prediction(
-    problem: Problem, settings: Settings, request: Request, margin: Margin, console: Console
+    problem: Problem,
+    settings: Settings,
+    request: Request,
+    margin: StabilityOptions,
+    console: Console,
 ) -> tuple[pd.DataFrame, str, list[str]]:
     """The rows to write, a summary that states the guarantee, and notes."""
     train, new = problem.samples
@@ -53,8 +57,10 @@ def run_prediction(
     return pd.DataFrame(copied | columns), f"{summary}\n\n{guarantee}", notes
 
 
-def _sets(predictor: Any, X: Any, alpha: float, margin: Margin) -> tuple[dict[str, Any], str, Any]:
-    if margin != Margin():
+def _sets(
+    predictor: Any, X: Any, alpha: float, margin: StabilityOptions
+) -> tuple[dict[str, Any], str, Any]:
+    if margin != StabilityOptions():
         raise ValueError("--epsilon moves the ends of intervals, but the task is classification.")
     sets = predictor.predict_set(X, alpha)
     columns = {
@@ -68,7 +74,7 @@ def _sets(predictor: Any, X: Any, alpha: float, margin: Margin) -> tuple[dict[st
 
 
 def _intervals(
-    predictor: Any, X: Any, alpha: float, margin: Margin
+    predictor: Any, X: Any, alpha: float, margin: StabilityOptions
 ) -> tuple[dict[str, Any], str, Any]:
     options = margin.arguments(predictor, X)
     moves = {name: options[name] for name in ("epsilon", "deflate") if name in options}

@@ -127,33 +127,34 @@ def _mondrian(problem: Problem, settings: Settings) -> str | list[str] | None:
     X, table = problem.samples[0].X, problem.tables[0]
     classify = problem.task == "classification"
     words = ["prediction", "class"] if classify or "class" not in X else ["prediction"]
-    if keywords := [name for name in settings.mondrian if name in words]:
-        if len(set(settings.mondrian)) > 1:
-            raise ValueError(f"--mondrian {keywords[0]} cannot be joined with another --mondrian.")
-        if keywords[0] == "class" and not classify:
-            raise ValueError(
-                "--mondrian class needs classes, but the task is regression. Use --mondrian "
-                "prediction, or name a column."
-            )
-        chosen: str | list[str] = keywords[0]
-        binned = not classify
-    else:
-        chosen = list(dict.fromkeys(table.column(n, "--mondrian") for n in settings.mondrian))
-        if unknown := [name for name in chosen if name not in X]:
-            raise ValueError(
-                f"--mondrian needs a feature, and {listing(unknown)} is none. For the target's "
-                "classes use --mondrian class; for an identifier, add --keep."
-            )
-        cut = [n for n in chosen if X[n].dtype.kind in "fM" and X[n].nunique() > MOST_CODES]
-        for name in chosen:
-            _check_numbers(problem, name, binned=name in cut)
-        binned = bool(cut)
+    keywords = list(dict.fromkeys(name for name in settings.mondrian if name in words))
+    named = (table.column(name, "--mondrian") for name in settings.mondrian if name not in words)
+    columns = list(dict.fromkeys(named))
+    if "class" in keywords and not classify:
+        raise ValueError(
+            "--mondrian class needs classes, but the task is regression. Use --mondrian "
+            "prediction, or name a column."
+        )
+    if unknown := [name for name in columns if name not in X]:
+        raise ValueError(
+            f"--mondrian needs a feature, and {listing(unknown)} is none. For the target's "
+            "classes use --mondrian class; for an identifier, add --keep."
+        )
+    if len(keywords + columns) > 1 and (clashes := [word for word in keywords if word in X]):
+        raise ValueError(
+            f"Beside another --mondrian, {clashes[0]} could mean the column of that name. "
+            "Rename that column, or leave it out with --drop."
+        )
+    cut = [n for n in columns if X[n].dtype.kind in "fM" and X[n].nunique() > MOST_CODES]
+    for name in columns:
+        _check_numbers(problem, name, binned=name in cut)
+    binned = cut or (keywords and not classify)
     if settings.mondrian_bins and not binned:
         raise ValueError(
             "--mondrian names categories, so --mondrian-bins has nothing to cut. It applies to "
             f"predicted numbers, and to columns of more than {MOST_CODES} different numbers."
         )
-    return chosen
+    return keywords[0] if len(keywords) == 1 and not columns else keywords + columns
 
 
 def _check_numbers(problem: Problem, name: str, *, binned: bool) -> None:

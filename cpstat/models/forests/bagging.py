@@ -6,16 +6,14 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone, is_classifier
-from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.parallel import Parallel, delayed
-from sklearn.utils.validation import check_is_fitted
 
 from cpstat.arrays.bags import drawn_unevenly, out_of_bag_chance
 from cpstat.arrays.inputs import Array, stream
 from cpstat.data.reference import sample_positions
-from cpstat.data.rows import Data, as_features, distinct_labels, own_columns, row_hashes, take
+from cpstat.data.rows import Data, as_features, distinct_labels, row_hashes, take
 from cpstat.data.splits import Units
 from cpstat.models.estimators import (
     fit_model,
@@ -45,8 +43,9 @@ UNEVEN = (
 LEAKY = (
     "The steps before the forest transform the training rows differently now than in fitting, "
     "so the out-of-bag errors may be too small, and nothing is guaranteed. "
-    "Use CVPlus or CrossCP, which refit every step."
+    "Use CV+ or cross-conformal prediction, which refit every step."
 )
+FITTED_FOREST = "a forest that is already fitted, and its training rows. To grow one, call fit."
 _PROBED_ROWS = 500
 
 
@@ -157,18 +156,6 @@ def grow_forest(estimator: Any, data: Data, units: Units, seed: int) -> Any:
     return _with_last_step(model, Bagged(tree, counts, seed, jobs)).fit(data.X, data.y)
 
 
-def training_columns(estimator: Any, X: Any) -> Any:
-    """The rows given to ``calibrate``, with their columns as the fitted forest knows them."""
-    try:
-        check_is_fitted(estimator)
-    except NotFittedError as error:
-        raise NotFittedError(
-            "calibrate needs a forest that is already fitted, and its training rows. "
-            "To grow one, call fit."
-        ) from error
-    return own_columns(estimator, as_features(X))
-
-
 class OutOfBag:
     """The rows that calibrate a forest, which trees left each out, and what those predict.
 
@@ -231,7 +218,7 @@ class OutOfBag:
 
     def remarks(self) -> list[Remark]:
         causes = {UNEVEN: "uneven bags", LEAKY: "leak through preprocessing"}
-        advice = "Use CVPlus or CrossCP, which need no out-of-bag rows."
+        advice = "Use CV+ or cross-conformal prediction, which need no out-of-bag rows."
         remarks = [Remark(fault, causes[fault], advice) for fault in self.faults]
         if self.n_unscored:
             text = (

@@ -22,9 +22,8 @@ from cpstat.arrays.p_values import smoothing_draws
 from cpstat.arrays.uniformity import counts_at, miscalibration_area
 from cpstat.datasets import load
 from cpstat.papers.linusson2017.shortcuts import Counts, Rows, component_scores, smaller_forests
-from cpstat.predictors.aggregated import AggregatedCP, CrossCP
+from cpstat.predictors.aggregated import AggregatedCP, CrossCP, RecalibratedCP
 from cpstat.predictors.inductive import InductiveCP
-from cpstat.predictors.recalibrated import RecalibratedCP
 from cpstat.warning import CopiesWarning
 
 FOLDS = 10

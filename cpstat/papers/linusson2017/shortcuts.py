@@ -56,7 +56,10 @@ class Counts:
 
 
 def component_scores(predictor: Any, rows: Rows) -> list[tuple[Array, Array]]:
-    return [rows.scores(c, c.model.predict_proba(rows.seen_by(c))) for c in predictor.components_]
+    return [
+        rows.scores(c, c.model.estimator.predict_proba(rows.seen_by(c)))
+        for c in predictor.components_
+    ]
 
 
 def smaller_forests(predictor: Any, rows: Rows, sizes: Iterable[int]) -> dict[int, Counts]:
@@ -64,6 +67,6 @@ def smaller_forests(predictor: Any, rows: Rows, sizes: Iterable[int]) -> dict[in
     totals = []
     for component in predictor.components_:
         X = rows.seen_by(component)
-        votes = [tree.predict_proba(X) for tree in component.model.estimators_]
+        votes = [tree.predict_proba(X) for tree in component.model.estimator.estimators_]
         totals.append((component, np.cumsum(votes, axis=0)))
     return {B: Counts.of(rows.scores(c, total[B - 1] / B) for c, total in totals) for B in sizes}

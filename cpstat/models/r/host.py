@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from joblib.parallel import ThreadingBackend
 
-from cpstat.bridge.values import from_r, to_r
 from cpstat.models.forests import r_session
+from cpstat.models.r.values import from_r, to_r
 
 _runners: dict[int, Callable[[Any], Any]] = {}
 

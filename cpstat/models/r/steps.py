@@ -7,8 +7,8 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from cpstat.arrays.inputs import Array
-from cpstat.bridge.host import RFunction
 from cpstat.data.rows import as_quantity, holds_dates
+from cpstat.models.r.host import RFunction
 
 
 class Formula(TransformerMixin, BaseEstimator):

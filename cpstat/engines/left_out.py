@@ -1,7 +1,8 @@
-"""Models that each left some rows out: refitted, in closed form, or averaged from bags."""
+"""The engine of the jackknife family, and its models: refitted, in closed form, or from bags."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from sklearn.utils.parallel import Parallel, delayed
@@ -9,14 +10,18 @@ from sklearn.utils.parallel import Parallel, delayed
 from cpstat.arrays.bags import out_of_bag_weights
 from cpstat.arrays.inputs import Array, stream
 from cpstat.arrays.intervals import absolute_error
+from cpstat.arrays.jackknife import LeftOutErrors
 from cpstat.arrays.ridge import RidgeFit
 from cpstat.arrays.stability import BLOCK_CELLS
 from cpstat.arrays.ties import rounding_reach
+from cpstat.calibration.copies import RowScores
 from cpstat.data.rows import Data, take
 from cpstat.data.splits import Split, Units
+from cpstat.engines.base import ByRow, Engine, HeldOutErrors
 from cpstat.models.estimators import fit_model, predictions, require_finite
 from cpstat.models.forests.bagging import OutOfBag
 from cpstat.models.linear import dense, ridge_fit
+from cpstat.results.check import Remark
 
 _ROWS_FOR_SLACK = 100
 
@@ -56,7 +61,7 @@ class LeftOut:
         return rounding_reach(predictions(self.model, take(data.X, slice(_ROWS_FOR_SLACK))))
 
 
-class Refits(LeftOut):
+class RefittedLeftOut(LeftOut):
     def __init__(
         self, estimator: Any, model: Any, data: Data, splits: Iterable[Split], seed: int, jobs: Any
     ) -> None:
@@ -122,4 +127,95 @@ def leave_one_out(estimator: Any, data: Data, seed: int, n_jobs: int | None) -> 
         return RidgeLeftOut(model, fit)
     # Made one at a time, since all n splits together would take n^2 numbers.
     splits = (units.split((np.arange(len(units)) != i).astype(int)) for i in range(len(units)))
-    return Refits(estimator, model, data, splits, seed, n_jobs)
+    return RefittedLeftOut(estimator, model, data, splits, seed, n_jobs)
+
+
+# The point predictions, and the centres from which the lower and upper ends are found.
+Centres = tuple[Array, Array, Array]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class LeftOutCentres(Engine):
+    """Adds each row's error to the prediction of the model that left it out."""
+
+    held_out: HeldOutErrors
+    models: LeftOut
+    scores: LeftOutErrors
+
+    @classmethod
+    def of(
+        cls, models: LeftOut, data: Data, centred: str = "plus", bags: OutOfBag | None = None
+    ) -> "LeftOutCentres":
+        # Unless each error has its own centre, all are added to one.
+        owners = models.owners * (centred == "plus")
+        return cls(
+            classes=None,
+            grouped=data.groups is not None,
+            n_calibration=len(models.errors),
+            held_out=HeldOutErrors(models.errors, models.rows, data.y, bags, centred),
+            models=models,
+            scores=LeftOutErrors(models.errors, owners, models.slack(data)),
+        )
+
+    def shifted(self, margin: float) -> Self:
+        own = self.scores
+        return replace(self, scores=LeftOutErrors(own.errors + margin, own.owners, own.slack))
+
+    def predict(self, X: Any) -> Array:
+        return predictions(self.models.model, X)
+
+    def outputs(self, X: Any) -> Centres:
+        point = self.predict(X)
+        return point, point[:, None], point[:, None]
+
+    def blocks(self, X: Any) -> Iterator[tuple[slice, Centres]]:
+        if self.held_out.centred == "model":
+            yield from super().blocks(X)
+            return
+        # Models are asked about many rows at a time, as each call costs; the matrices that have
+        # a column per training row are made for few.
+        many, few = self.models.block_rows, max(1, BLOCK_CELLS // self.scores.cells_per_row)
+        for start in range(0, X.shape[0], many):
+            point, compact = self.models.predict(take(X, slice(start, start + many)))
+            for first in range(0, len(point), few):
+                last = min(first + few, len(point))
+                low = high = self.models.centres(compact[first:last])
+                if self.held_out.centred == "minmax":
+                    low, high = low.min(axis=1, keepdims=True), high.max(axis=1, keepdims=True)
+                yield slice(start + first, start + last), (point[first:last], low, high)
+
+    def point(self, outputs: Centres) -> Array:
+        return outputs[0]
+
+    def p_values(self, outputs: Centres, outcome: Array, u: Array) -> Array:
+        return self.scores.p_values(*outputs[1:], outcome, u[:, 0])[:, None]
+
+    def bounds(self, outputs: Centres, alpha: float, u: Array) -> tuple[Array, Array]:
+        return self.scores.bounds(*outputs[1:], alpha, u[:, 0])
+
+    def last_point(self, outputs: Centres, rows: Array, u: Array) -> Array:
+        return self.scores.last_point(outputs[1][rows], outputs[2][rows])
+
+    def row_scores(self) -> RowScores:
+        return [(self.models.rows, self.models.errors)]
+
+    def remarks(self, seen: ByRow, alpha: float) -> list[Remark]:
+        remarks, surplus = super().remarks(seen, alpha), seen["covered"].mean() > 1 - alpha
+        if self.held_out.centred == "minmax" and surplus:
+            text = "Minmax intervals span every leave-one-out prediction, so they cover more."
+            return [*remarks, Remark(text, "minmax", "For narrower intervals, leave minmax out.")]
+        if not self.scores.owners.any():
+            return remarks
+        text = (
+            "Where the left-out models disagree, no value of y is near all of them, so p-values "
+            "close to 1 are rare and intervals widen. That can fail a uniformity test without "
+            "harming coverage."
+        )
+        advice = (
+            "The intervals are safe to use. For narrower ones, use a more stable model, such as a "
+            "forest with more trees."
+        )
+        # Models that agreed would give intervals of just twice the errors' quantile.
+        agreed = 2 * np.quantile(self.scores.errors, 1 - alpha, method="higher")
+        widened = surplus and seen["sizes"].mean() > 1.02 * agreed
+        return [*remarks, Remark(text, "left-out models disagree" if widened else None, advice)]

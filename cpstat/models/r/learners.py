@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 
 from cpstat.arrays.inputs import Array, RandomState, as_seed
-from cpstat.bridge.host import RFunction
 from cpstat.data.rows import distinct_labels
+from cpstat.models.r.host import RFunction
 
 
 class _RLearner(BaseEstimator):

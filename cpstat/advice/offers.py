@@ -1,0 +1,116 @@
+"""The remedies that checks may offer.
+
+Each function gives a Remedy if the predictor can take it, None if it is already in force, and
+otherwise a sentence that says where it is to be had.
+"""
+
+from typing import Any
+
+from cpstat.advice.remedy import Remedy
+from cpstat.advice.wording import ESTIMATED
+from cpstat.calibration.mondrian import KEYWORDS, mondrian_parts
+from cpstat.data.bins import Bins
+from cpstat.evidence.record import Evidence
+
+Offer = Remedy | str | None
+
+
+def advise(lead: str, *offers: Offer) -> dict[str, Any]:
+    """A check's advice and remedies: a lead, and then the offers as alternatives."""
+    lines = [
+        f"{offer.text}: `{offer.code}`." if isinstance(offer, Remedy) else offer
+        for offer in offers
+        if offer
+    ]
+    lines[1:] = [f"Or {line[0].lower()}{line[1:]}" for line in lines[1:]]
+    remedies = [offer for offer in offers if isinstance(offer, Remedy)]
+    return {"advice": " ".join(filter(None, [lead, *lines])), "remedies": remedies}
+
+
+def _offer(
+    evidence: Evidence, option: str, value: Any, action: str, effect: str, technique: str
+) -> Offer:
+    method = evidence.method
+    if method.name is None:
+        return f"{action}: use {technique} in the tool that made this output."
+    if method.verb is None:
+        return f"{action}. For the line of code, evaluate the predictor again."
+    if option not in method.options:
+        return f"{action}, which this predictor cannot do and split conformal prediction can."
+    if evidence.guarantee.kind == "none":
+        effect = "though there will still be no guarantee"
+    elif method.fragile:
+        effect = "which gives up the guarantee, as the out-of-bag theorems do not cover it"
+    return Remedy(f"{action}, {effect}", {option: value}, method)
+
+
+def adaptive_score(evidence: Evidence) -> Offer:
+    method = evidence.method
+    if "nonconformity" in method.settings and method.adaptive_score is None:
+        # It adapts already, or is the user's own.
+        return None
+    action, technique = "Give doubtful rows larger sets", "adaptive prediction sets"
+    if evidence.task != "classification":
+        action = "Let the width follow each row's difficulty"
+        technique = "normalised scores or conformalised quantile regression"
+    effect = "which keeps the guarantee"
+    return _offer(evidence, "nonconformity", method.adaptive_score, action, effect, technique)
+
+
+def mondrian(evidence: Evidence, *, keyword: str | None = None, column: Any = None) -> Offer:
+    """Categories by the keyword, by the column or by both, beside those in force."""
+    settings, names = evidence.method.settings, getattr(evidence.X, "columns", ())
+    earlier = settings.get("mondrian")
+    parts = list(earlier) if isinstance(earlier, tuple) else mondrian_parts(earlier)
+    if not (new := [part for part in (keyword, column) if part is not None and part not in parts]):
+        return None
+    words = ("class" if p == keyword == "class" else f"bin of {Bins(p, None).name}" for p in new)
+    action, effect = f"Calibrate each {' and '.join(words)} apart", "which guarantees each"
+    value: Any = tuple(dict.fromkeys([*parts, *new]))
+    if len(value) == 1 and column not in KEYWORDS:
+        value = value[0]
+    elif keyword in names or (earlier in KEYWORDS and earlier in names):
+        return f"{action}, once the column that is named like a keyword of mondrian is renamed."
+    if new != ["class"] and not isinstance(settings.get("mondrian_bins", 0), int):
+        return (
+            f"{action}, with a function as mondrian, since the given edges are for another column."
+        )
+    # Components cut their own predictions, so they share no categories to make promises about.
+    if "ties" in settings and "prediction" in (keyword, *parts):
+        if keyword == "prediction" and parts:
+            return None
+        effect = "which guarantees only the average"
+    elif "ties" in settings and column is not None:
+        effect += ", but only approximately where numbers are cut into bins"
+    return _offer(evidence, "mondrian", value, action, effect, "Mondrian conformal prediction")
+
+
+def weights(evidence: Evidence) -> Offer:
+    if evidence.method.settings.get("weights") is not None:
+        return None
+    action = "Without labels, weight the calibration rows towards the new ones"
+    effect = "which makes the guarantee asymptotic, and true only if the weights are right"
+    return _offer(evidence, "weights", ESTIMATED, action, effect, "weighted conformal prediction")
+
+
+def setting(evidence: Evidence, option: str, value: Any, text: str) -> Offer:
+    """An option that only some predictors have, with a text that says what it guarantees."""
+    method = evidence.method
+    if option not in method.options or method.settings.get(option) == value:
+        return None
+    return Remedy(text, {option: value}, method)
+
+
+def recalibration(evidence: Evidence) -> Offer:
+    text = "Recalibrate it, which guarantees the level exactly, for any learner"
+    return setting(evidence, "recalibrate", True, text)
+
+
+def mean_rule(evidence: Evidence) -> Offer:
+    text = "Take the mean, which is calibrated if components agree, and guarantees 1 - 2 alpha"
+    return setting(evidence, "merge", "mean", text)
+
+
+def shared_ties(evidence: Evidence) -> Offer:
+    text = "Break ties with one draw per row, which removes their part and keeps the guarantee"
+    return setting(evidence, "ties", "shared", text)

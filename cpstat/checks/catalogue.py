@@ -1,0 +1,29 @@
+"""The checks that an audit runs, and the public function of each."""
+
+from cpstat.checks.agreement import RankingCheck, check_ranking
+from cpstat.checks.categories import CategoryTest
+from cpstat.checks.coverage import CoverageTest, check_coverage
+from cpstat.checks.diagnostic import Diagnostic
+from cpstat.checks.exchangeability import ExchangeabilityTest, check_exchangeability
+from cpstat.checks.irwin_hall import IrwinHallCheck, check_irwin_hall
+from cpstat.checks.stability import StabilityCheck, check_stability
+from cpstat.checks.subgroups import SubgroupTest, check_conditional_coverage
+from cpstat.checks.uniformity import AndersonDarling, ChiSquare, KolmogorovSmirnov, check_uniformity
+
+__all__ = [
+    "Diagnostic",
+    "check_conditional_coverage",
+    "check_coverage",
+    "check_exchangeability",
+    "check_irwin_hall",
+    "check_ranking",
+    "check_stability",
+    "check_uniformity",
+]
+
+# Coverage comes first, since its finding opens every audit.
+DIAGNOSTICS: tuple[type[Diagnostic], ...] = (
+    *(CoverageTest, CategoryTest, KolmogorovSmirnov, ChiSquare, AndersonDarling),
+    *(StabilityCheck, RankingCheck, IrwinHallCheck),
+    *(ExchangeabilityTest, SubgroupTest),
+)

@@ -1,0 +1,134 @@
+"""The protocol that every check follows, and the arguments that checks take."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cpstat.arrays.inputs import as_count, require_choice
+from cpstat.data.rows import column_in
+from cpstat.evidence.record import Evidence
+from cpstat.report.charts import Chart
+from cpstat.report.disclosure import MIN_CELL_SIZE
+from cpstat.results import Check
+from cpstat.results.check import Remark
+
+QUESTIONS = ("coverage", "calibration", "subgroups", "usefulness", "assumptions")
+ROLES = ("promise", "search", "explanation")
+
+
+@dataclass(frozen=True)
+class Case:
+    """What a check is given. ``strictest`` is the least level at which a search may be judged."""
+
+    evidence: Evidence
+    significance: float
+    by: Any = None
+    time: Any = None
+    min_cell_size: int = MIN_CELL_SIZE
+    strictest: float | None = None
+    _made: dict[type, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        as_count(self.min_cell_size, "min_cell_size")
+        if not isinstance(self.evidence, Evidence):
+            raise TypeError(
+                f"Checks take an Evidence; got {type(self.evidence).__name__}. Make one with a "
+                "predictor's evaluate(X_test, y_test), or with Evidence.from_scores or "
+                "Evidence.from_p_values."
+            )
+        # Simulated p-values stop at 0.0001, so a stricter level could never reject.
+        if not isinstance(self.significance, Real) or not 0.001 <= self.significance <= 0.5:
+            raise ValueError(
+                "significance is the chance of a false alarm, from 0.001 to 0.5, such as 0.05; "
+                f"got {self.significance!r}."
+            )
+
+    def shared(self, kind: Any) -> Any:
+        """``kind(case)``, made once however many checks build on it."""
+        if kind not in self._made:
+            self._made[kind] = kind(self)
+        return self._made[kind]
+
+    def alone(self, kind: "type[Diagnostic]", refusal: str = "") -> Check:
+        """Run one check at the whole significance."""
+        if not (diagnostic := self.shared(kind)).applies:
+            raise ValueError(refusal)
+        return diagnostic.judge(self.significance)
+
+    def column(self, given: Any, argument: str) -> pd.Series:
+        """A column of X by its name or position, or the values themselves."""
+        if isinstance(given, str | int):
+            return column_in(self.evidence.X, given, argument)
+        if np.shape(given) != (len(self.evidence),):
+            raise ValueError(
+                f"{argument} needs one value for each of the {len(self.evidence):,} test rows; "
+                f"its shape is {np.shape(given)}."
+            )
+        return pd.Series(given).reset_index(drop=True).infer_objects()
+
+    def groups(self) -> dict[Hashable, pd.Series]:
+        """``by`` is a column, a list of columns, values, or a dict or frame of values by name."""
+        if isinstance(by := self.by, Mapping | pd.DataFrame):
+            return {name: self.column(values, "by") for name, values in by.items()}
+        names = isinstance(by, list | tuple) and len(by) != len(self.evidence)
+        columns = [self.column(item, "by") for item in (by if names else [by]) if item is not None]
+        return {"group" if column.name is None else column.name: column for column in columns}
+
+
+class Diagnostic:
+    """A check that the audit can run. Subclass it, and pass the class in ``also``."""
+
+    name = "own_check"
+    title = ""
+    question = "assumptions"
+    role = "search"
+
+    applies = True
+    pvalue: float | None = None
+    finding = ""
+    advice = ""
+    notes: Sequence[str] = ()
+    # What explains a broken promise if nothing else does.
+    last_cause: Remark | None = None
+
+    def __init__(self, case: Case) -> None:
+        require_choice(self.question, "question", QUESTIONS)
+        require_choice(self.role, "role", ROLES)
+        self.case, self.evidence = case, case.evidence
+        self.measure()
+        if self.pvalue is not None and not 0 <= self.pvalue <= 1:
+            raise ValueError(f"The check {self.name!r} gave {self.pvalue!r} as its p-value.")
+
+    def measure(self) -> None:
+        """Set ``pvalue`` from ``evidence``, or set ``applies`` to False."""
+
+    def judge(self, level: float) -> Check:
+        """Give the verdict and the words, once the audit knows the level for this test."""
+        if self.pvalue is None:
+            raise ValueError(f"The check {self.name!r} set no pvalue in measure, and has no judge.")
+        failed = "violated" if self.role == "promise" else "miscalibrated"
+        if self.pvalue > level:
+            return self.check("consistent", "This check finds nothing.")
+        finding = self.finding or f"The check {self.name} rejects."
+        return self.check(failed, finding, advice=self.advice, cause=self.title or self.name)
+
+    def check(self, verdict: str, finding: str, statistic: Any = None, **more: Any) -> Check:
+        """Make the result, with this check's name, title, question and p-value."""
+        title, more = self.title or self.name, {"question": self.question, **more}
+        return Check(self.name, title, statistic, self.pvalue, verdict, finding, **more)
+
+    def headline(self, check: Check) -> str:
+        """The audit's first sentence, if this check has the gravest verdict."""
+        return f'The verdict of the check "{check.title}" is {check.verdict}.'
+
+    def caveat(self, check: Check) -> str:
+        """What a search that found something adds to a clean headline, after "But"."""
+        return f'the check "{check.title}" has a finding.'
+
+    def overview(self) -> Sequence[Chart]:
+        """Charts for the top of the report."""
+        return ()

@@ -1,0 +1,1 @@
+"""What a fitted predictor holds: the thing that turns a model's outputs into p-values."""

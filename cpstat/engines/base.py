@@ -1,0 +1,178 @@
+"""What every engine offers. An engine never changes: a variant of it is a new one."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cpstat.arrays.inputs import Array
+from cpstat.arrays.ranks import conformal_rank, exceeds, warn_too_few_rows
+from cpstat.calibration.copies import RowScores
+from cpstat.data.rows import Data, label_codes, take
+from cpstat.guarantees import (
+    EXCHANGEABLE,
+    NEW_GROUP,
+    SEEN_LABEL,
+    Guarantee,
+    Kind,
+    marginal,
+    nominal,
+)
+from cpstat.models.forests.bagging import OutOfBag
+from cpstat.results.check import Remark
+
+# Arrays by name, with a row for each data row.
+ByRow = dict[str, Array]
+
+
+@dataclass(frozen=True)
+class HeldOutErrors:
+    """The scores of some training ``rows`` under models that left them out, and all training y.
+
+    Intervals are centred on the whole ``"model"``, on each left-out prediction (``"plus"``), or
+    on the extremes of those (``"minmax"``). Only ``absolute`` errors have a theory of stability.
+    """
+
+    errors: Array
+    rows: Array
+    y: Array
+    bags: OutOfBag | None
+    centred: str = "model"
+    absolute: bool = True
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Engine:
+    """A subclass defines ``outputs``, ``point``, ``p_values`` and ``bounds``.
+
+    In those, ``outputs`` is whatever the method of that name made of a block of rows. ``outcome``
+    is each row's value of y or position in ``classes``, or None for every label. ``u`` has a row of
+    ``draws_per_row`` uniform draws per row, all 1 when unsmoothed.
+    """
+
+    classes: Array | None
+    grouped: bool
+    n_calibration: int
+    # Whether the test p-values follow the law of n_calibration rows exactly.
+    exact: bool = False
+    held_out: HeldOutErrors | None = None
+
+    def outputs(self, X: Any) -> Any:
+        raise NotImplementedError
+
+    def point(self, outputs: Any) -> Array:
+        raise NotImplementedError
+
+    def p_values(self, outputs: Any, outcome: Any, u: Array) -> Array:
+        """A column per label, or with ``outcome`` a single column."""
+        raise NotImplementedError
+
+    def bounds(self, outputs: Any, alpha: float, u: Array) -> tuple[Array, Array]:
+        """The lower and upper ends, or NaN where no value is accepted."""
+        raise NotImplementedError
+
+    def last_point(self, outputs: Any, rows: Array, u: Array) -> Array:
+        """For these rows, a value that lies in the interval at every alpha that has one."""
+        return self.point(outputs)[rows]
+
+    def row_scores(self) -> RowScores | None:
+        """The calibration scores by row, if they come from models that did not see their row."""
+        return None
+
+    def remarks(self, seen: ByRow, alpha: float) -> list[Remark]:
+        """What the reader of an audit must know about this method."""
+        if self.held_out is None:
+            return []
+        text = (
+            "The calibration errors come from models that share training rows, so the tests' null "
+            "is approximate."
+        )
+        return [Remark(text), *(self.held_out.bags.remarks() if self.held_out.bags else ())]
+
+    def evidence_fields(self, seen: ByRow, test: Data, alpha: float, u: Array) -> dict[str, Any]:
+        """Fields of the Evidence to add or replace, from what ``observe`` saw."""
+        return {}
+
+    @property
+    def draws_per_row(self) -> int:
+        return 1
+
+    @property
+    def block_rows(self) -> int:
+        return 100_000
+
+    @property
+    def limits(self) -> tuple[float, float] | None:
+        """The least and greatest possible y, if the user gave them."""
+        return None
+
+    def level(self, alpha: float) -> float:
+        """The least coverage, were every model the same."""
+        return nominal(alpha)
+
+    def warn_if_trivial(self, alpha: float, tails: int = 1) -> None:
+        n = round(self.n_calibration)
+        if conformal_rank(n, alpha / tails) > n:
+            warn_too_few_rows(n, alpha, "groups" if self.grouped else "rows", tails)
+
+    def conditions(self, *more: str) -> list[str]:
+        """The conditions of a guarantee: those of every predictor, then the method's own."""
+        bags = self.held_out and self.held_out.bags
+        return [
+            NEW_GROUP if self.grouped else EXCHANGEABLE,
+            *[SEEN_LABEL] * (self.classes is not None),
+            *more,
+            *(bags.conditions if bags else ()),
+        ]
+
+    def promise(self, coverage: float, *more: str, kind: Kind = "finite-sample") -> Guarantee:
+        return marginal(coverage, self.conditions(*more), kind)
+
+    def outcome(self, y: Array) -> Array:
+        return y if self.classes is None else label_codes(y, self.classes)
+
+    def blocks(self, X: Any) -> Iterator[tuple[slice, Any]]:
+        for start in range(0, X.shape[0], self.block_rows):
+            rows = slice(start, start + self.block_rows)
+            yield rows, self.outputs(take(X, rows))
+
+    def by_block(self, X: Any, job: Callable[[slice, Any], ByRow]) -> ByRow:
+        """Join what ``job`` makes of each block's positions and outputs."""
+        parts = [job(rows, outputs) for rows, outputs in self.blocks(X)]
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    def predict(self, X: Any) -> Array:
+        return self.by_block(X, lambda _, outputs: {"y": self.point(outputs)})["y"]
+
+    def p_values_of(self, X: Any, outcome: Array | None, u: Array) -> Array:
+        def job(rows: slice, outputs: Any) -> ByRow:
+            if outcome is None:
+                return {"p": self.p_values(outputs, None, u[rows])}
+            return {"p": self.p_values(outputs, outcome[rows], u[rows])[:, 0]}
+
+        p = self.by_block(X, job)["p"]
+        if outcome is not None and self.limits:
+            p[(outcome < self.limits[0]) | (outcome > self.limits[1])] = 0
+        return p
+
+    def interval(self, outputs: Any, alpha: float, u: Array) -> ByRow:
+        prediction, (lower, upper) = self.point(outputs), self.bounds(outputs, alpha, u)
+        if len(empty := np.flatnonzero(~(lower <= upper))):
+            # Any other point could lie outside the interval of a smaller alpha.
+            lower[empty] = upper[empty] = self.last_point(outputs, empty, u)
+        if self.limits:
+            lower, upper = lower.clip(*self.limits), upper.clip(*self.limits)
+        return {"prediction": prediction, "lower": lower, "upper": upper}
+
+    def observe(self, outputs: Any, outcome: Array, alpha: float, u: Array, smooth: bool) -> ByRow:
+        seen = {"p_values": self.p_values(outputs, outcome, u)[:, 0]}
+        u = u if smooth else np.ones_like(u)
+        if self.classes is None:
+            seen |= self.interval(outputs, alpha, u)
+            covered = (seen["lower"] <= outcome) & (outcome <= seen["upper"])
+            return seen | {"covered": covered, "sizes": seen["upper"] - seen["lower"]}
+        mask = exceeds(self.p_values(outputs, None, u), alpha)
+        covered = mask[np.arange(len(mask)), outcome] & (outcome >= 0)
+        sizes = mask.sum(axis=1)
+        return seen | {"covered": covered, "sizes": sizes, "prediction": self.point(outputs)}

@@ -1,0 +1,345 @@
+"""The engine that ranks a new score among the calibration scores of its components."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+from typing import Any, Self
+
+import numpy as np
+
+from cpstat.arrays.inputs import Array
+from cpstat.arrays.intervals import PValues, most_conforming, search_bounds
+from cpstat.arrays.p_values import inductive_p_values
+from cpstat.arrays.ranks import conformal_rank, exceeds, fewest_calibration_rows
+from cpstat.arrays.urn import effective_calibration_size
+from cpstat.calibration.calibrator import Calibrator, effective_size, variance_factor
+from cpstat.calibration.copies import RowScores
+from cpstat.calibration.mondrian import Partition
+from cpstat.calibration.weights import EstimatedWeights, row_weights
+from cpstat.data.rows import Data
+from cpstat.engines.base import ByRow, Engine
+from cpstat.engines.components import Component, Recipe
+from cpstat.evidence.record import Categories
+from cpstat.guarantees import Guarantee, Kind, marginal, nominal
+from cpstat.report.disclosure import Quoting
+from cpstat.results.check import Remark
+from cpstat.scores.base import score_rows
+from cpstat.warning import warn
+
+# Numbers held at once for a block of rows.
+_BLOCK_CELLS = 2**21
+UNSEEN = "not seen in fitting"
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """For a block of rows: ``values`` (rows, components, numbers), their codes and weights."""
+
+    values: Array
+    codes: Array | None
+    weights: Array | None
+    # Each component's own point prediction, where ``Component.outputs`` gives one.
+    points: tuple[Array | None, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: Array) -> "Outputs":
+        if len(rows) == len(self):
+            # Positions are in order, so these are all the rows, as in most steps of a search.
+            return self
+        codes, weights = (a if a is None else a[rows] for a in (self.codes, self.weights))
+        return Outputs(self.values[rows], codes, weights)
+
+
+def _by_component(parts: Sequence[Array], axis: int) -> Array:
+    """Stack the components' arrays. Each stays in one piece, and a single one is not copied."""
+    return np.moveaxis(parts[0][None] if len(parts) == 1 else np.stack(parts), 0, axis)
+
+
+def at_rows(engine: Engine, outputs: Outputs, u: Array) -> PValues:
+    """The engine's p-values, as a search asks for them."""
+    return lambda rows, y: engine.p_values(outputs[rows], y, u[rows])
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Ranked(Engine):
+    """With one component, unless a subclass combines several.
+
+    Counts have the shape (rows, labels or 1, components).
+    """
+
+    components: tuple[Component, ...]
+    weigher: Any = None
+    mean_weight: float = 1.0
+    effective_sample_size: float | None = None
+
+    @classmethod
+    def of(cls, components: Sequence[Component], recipe: Recipe, **more: Any) -> Self:
+        rows = [component.rows for component in components]
+        n = round(effective_calibration_size(rows))
+        if recipe.weights is not None:
+            weights = recipe.weights[np.concatenate(rows)]
+            more["mean_weight"] = float(weights.mean())
+            more["effective_sample_size"] = n * effective_size(weights) / len(weights)
+        return cls(
+            classes=recipe.classes,
+            grouped=recipe.data.groups is not None,
+            n_calibration=n,
+            components=tuple(components),
+            weigher=recipe.weigher,
+            **more,
+        )
+
+    def _recalibrated(self, change: Callable[[Calibrator], Calibrator]) -> Self:
+        components = tuple(replace(c, calibrator=change(c.calibrator)) for c in self.components)
+        return replace(self, components=components)
+
+    def one_tail(self, tail: str) -> Self:
+        if len(self.tails) != 2:
+            raise ValueError(
+                'A predictive distribution needs a regressor fitted with nonconformity="signed", '
+                'or with Residual(side="signed").'
+            )
+        return self._recalibrated(lambda calibrator: calibrator.one_tail(tail))
+
+    def shifted(self, margin: float) -> Self:
+        return self._recalibrated(lambda calibrator: calibrator.shifted(margin))
+
+    @property
+    def tails(self) -> tuple[str, ...]:
+        return tuple(self.components[0].calibrator.tails)
+
+    @property
+    def partition(self) -> Partition | None:
+        return self.components[0].partition
+
+    @property
+    def shares_categories(self) -> bool:
+        """Components that bin their own predictions can put one row in different categories."""
+        partition = self.partition
+        return bool(partition and (len(self.components) == 1 or not partition.by_prediction))
+
+    @property
+    def block_rows(self) -> int:
+        width = 1 if self.classes is None else len(self.classes)
+        return max(64, _BLOCK_CELLS // (width * len(self.components)))
+
+    @property
+    def limits(self) -> tuple[float, float] | None:
+        return self.components[0].score.y_limits
+
+    def row_scores(self) -> RowScores:
+        return [(c.rows, np.asarray(c.scores)) for c in self.components]
+
+    def outputs(self, X: Any) -> Outputs:
+        values, points = zip(*(c.outputs(X) for c in self.components), strict=True)
+        codes = None
+        if self.partition and (self.partition.bins or self.partition.by_prediction):
+            asked = self.components[: 1 if self.shares_categories else None]
+            parts = zip(asked, values, points, strict=False)
+            each: Any = [c.partition and c.partition.codes(X, *own) for c, *own in parts]
+            codes = np.broadcast_to(np.stack(each, axis=1), (X.shape[0], len(values)))
+            if unseen := int((codes[:, 0] < 0).sum()):
+                warn(
+                    f"{unseen:,} of {X.shape[0]:,} rows are in a category that was not seen in "
+                    "fitting, so their bounds are infinite and their sets hold every label."
+                )
+        return Outputs(_by_component(values, 1), codes, row_weights(self.weigher, X), points)
+
+    def point(self, outputs: Outputs) -> Array:
+        parts: Any = outputs.points
+        if self.classes is not None:
+            chances = parts = np.moveaxis(outputs.values[..., : len(self.classes)], 1, 0)
+            if any(labels is not None for labels in outputs.points):
+                pairs = zip(chances, outputs.points, strict=True)
+                votes = (own.argmax(axis=1) if labels is None else labels for own, labels in pairs)
+                parts = [vote[:, None] == np.arange(len(self.classes)) for vote in votes]
+        # Summed in order, so that a row gets the same last digit alone and in a batch.
+        mean = sum(parts, start=np.zeros(1)) / len(self.components)
+        if self.classes is not None:
+            return self.classes[mean.argmax(axis=1)]
+        return mean.clip(*(self.limits or (-np.inf, np.inf)))
+
+    def counts(self, outputs: Outputs, outcome: Array | None, tail: str) -> tuple[Array, ...]:
+        """The scores above and tied, and the size of the set that they are counted in.
+
+        ``outcome`` may have a column per component, which the search for an interval needs.
+        """
+        counts, weights = [], None if outputs.weights is None else outputs.weights[:, None]
+        for index, c in enumerate(self.components):
+            own = outcome[:, index] if outcome is not None and outcome.ndim == 2 else outcome
+            scores = score_rows(c.score.tail(tail), outputs.values[:, index], own, self.classes)
+            categories = None if outputs.codes is None else outputs.codes[:, [index]]
+            if c.partition:
+                labels = np.arange(scores.shape[1])[None] if own is None else own[:, None]
+                categories = c.partition.categories(categories, labels)
+            counts.append(c.calibrator.counts(tail, scores, categories, weights))
+        return tuple(_by_component(part, -1) for part in zip(*counts, strict=True))
+
+    def combine(self, above: Array, tied: Array, n: Array, u: Array) -> Array:
+        return inductive_p_values(above[..., 0], tied[..., 0], n[..., 0], u[:, :1])
+
+    def p_values(self, outputs: Outputs, outcome: Any, u: Array) -> Array:
+        def of_tail(tail: str, outcome: Any, u: Array) -> Array:
+            above, tied, n = self.counts(outputs, outcome, tail)
+            return self.combine(above, tied, n, u)
+
+        if len(tails := self.tails) == 1:
+            return of_tail(tails[0], outcome, u)
+        outcomes = np.hsplit(outcome, 2) if outcome.ndim == 2 else (outcome, outcome)
+        # With mirrored draws the two p-values sum to 1, so twice the smaller is exactly uniform.
+        each = map(of_tail, tails, outcomes, (u, np.where(u == 1, 1, 1 - u)))
+        return np.minimum(2 * np.minimum(*each), 1)
+
+    def centres(self, outputs: Outputs) -> Array:
+        """Where each component's score is least, for each tail."""
+        own = list(zip(self.components, np.moveaxis(outputs.values, 1, 0), strict=True))
+        return np.column_stack([c.score.tail(t).centres(v) for t in self.tails for c, v in own])
+
+    def threshold(self, outputs: Outputs, alpha: float, tail: str) -> Array:
+        codes = None if outputs.codes is None else outputs.codes[:, 0]
+        return self.components[0].calibrator.threshold(tail, alpha, codes, outputs.weights)
+
+    def bounds(self, outputs: Outputs, alpha: float, u: Array) -> tuple[Array, Array]:
+        ends, score = [], self.components[0].score
+        for tail in self.tails if (u == 1).all() else ():
+            threshold = self.threshold(outputs, alpha / len(self.tails), tail)
+            if direct := score.tail(tail).bounds(outputs.values[:, 0], threshold):
+                ends.append(direct)
+        if not ends:
+            return search_bounds(at_rows(self, outputs, u), self.centres(outputs), alpha)
+        lower, upper = zip(*ends, strict=True)
+        return np.max(lower, axis=0), np.min(upper, axis=0)
+
+    def last_point(self, outputs: Outputs, rows: Array, u: Array) -> Array:
+        start, outputs = self.point(outputs)[rows], outputs[rows]
+        centres = self.centres(outputs)
+        start = centres[:, 0] if centres.shape[1] == 1 and self.tails == ("both",) else start
+        return most_conforming(at_rows(self, outputs, u[rows]), centres, start)
+
+    def interval(self, outputs: Outputs, alpha: float, u: Array) -> ByRow:
+        found = super().interval(outputs, alpha, u)
+        if outputs.weights is not None:
+            low, high = self.limits or (-np.inf, np.inf)
+            if endless := int(((found["lower"] == low) & (found["upper"] == high)).sum()):
+                warn(
+                    f"{endless:,} of {len(outputs):,} rows have infinite bounds, because each "
+                    "weighs too much against the calibration rows. Add calibration rows like them."
+                )
+        return found
+
+    def least_p_values(self) -> Array:
+        """For each category, the p-value of a score above all others."""
+        count = len(self.components[0].calibrator.sizes)
+        # Components that bin their own predictions may not all have the same number of bins.
+        n = np.array([np.resize(c.calibrator.sizes, count) for c in self.components]).T[None]
+        return self.combine(0 * n, 0 * n, n, np.ones((1, self.draws_per_row)))[0]
+
+    def warn_if_trivial(self, alpha: float, tails: int = 1) -> None:
+        if self.partition is None:
+            return super().warn_if_trivial(alpha, len(self.tails))
+        alpha /= len(self.tails)
+        sizes, trivial = self.components[0].calibrator.sizes, exceeds(self.least_p_values(), alpha)
+        if trivial.any():
+            few = dict(compress(zip(self.partition.names, sizes.tolist(), strict=True), trivial))
+            before = (
+                f"Each category needs at least {fewest_calibration_rows(alpha):,} calibration rows "
+                f"at this alpha. {len(few):,} have too few ("
+            )
+            after = (
+                "), so they get infinite bounds, or are never ruled out. Add rows, or use fewer "
+                "categories."
+            )
+            warn(Quoting(before, few, after))
+
+    def promise(self, coverage: float, *more: str, kind: Kind = "finite-sample") -> Guarantee:
+        """With what the categories and weights add to it or ask."""
+        conditions = self.conditions(*more)
+        if self.partition and self.shares_categories:
+            conditions += self.partition.promise
+        if self.limits:
+            conditions.append(f"y never leaves {list(self.limits)}.")
+        if self.weigher is not None:
+            conditions[0] = (
+                f"{'Groups' if self.grouped else 'Rows'} are independent, y depends on X in the "
+                "same way in new rows, and the weights are the true ratio of the densities of X."
+            )
+        if isinstance(self.weigher, EstimatedWeights):
+            kind = "asymptotic"
+            conditions.append("The weights are estimates, from a classifier that must be right.")
+        return marginal(coverage, conditions, kind)
+
+    def observe(
+        self, outputs: Outputs, outcome: Array, alpha: float, u: Array, smooth: bool
+    ) -> ByRow:
+        seen = super().observe(outputs, outcome, alpha, u, smooth)
+        if outputs.weights is not None:
+            seen["weights"] = outputs.weights / self.mean_weight
+        if self.partition and self.shares_categories:
+            codes = None if outputs.codes is None else outputs.codes[:, 0]
+            seen["categories"] = self.partition.categories(codes, outcome)
+        return seen
+
+    def remarks(self, seen: ByRow, alpha: float) -> list[Remark]:
+        if self.weigher is None:
+            return super().remarks(seen, alpha)
+        text = (
+            f"Under their weights, the {self.n_calibration:,} calibration rows have an effective "
+            f"sample size of {self.effective_sample_size:,.0f}."
+        )
+        return [*super().remarks(seen, alpha), Remark(text)]
+
+    def evidence_fields(self, seen: ByRow, test: Data, alpha: float, u: Array) -> dict[str, Any]:
+        if self.weigher is not None:
+            rankings = [r for c in self.components for r in c.calibrator.rankings]
+            effective = sum(ranking.effective_size_at(alpha) for ranking in rankings)
+            share = effective / sum(len(ranking.scores) for ranking in rankings)
+            noise = variance_factor(seen["weights"], seen["p_values"] <= alpha, alpha)
+            return {
+                "n_calibration": max(1, round(share / max(1, share * noise) * self.n_calibration)),
+                "effective_sample_size": self.effective_sample_size,
+                "exact": False,
+                # The columns are meant to differ.
+                "reference": None,
+            }
+        found: dict[str, Any] = {"exact": False} if len(self.tails) > 1 else {}
+        if self.partition and self.shares_categories:
+            found["categories"] = self._categories(self.partition, seen["categories"], test.y)
+        return found
+
+    def _categories(self, partition: Partition, codes: Array, y: Array) -> Categories:
+        names = (*partition.names, UNSEEN)
+        codes, sizes, labelled = codes % len(names), np.zeros(len(names), dtype=int), None
+        for code in range(len(names)):
+            rows = (c.rows[c.categories == code] for c in self.components)
+            if used := [part for part in rows if len(part)]:
+                sizes[code] = round(effective_calibration_size(used))
+        if self.classes is not None and partition.by_prediction:
+            count = len(self.classes)
+            labelled = np.bincount(self.outcome(y) % (count + 1), minlength=count + 1)
+            if len(names) > count + 1:
+                predicted = np.arange(len(names)) // (count if partition.by_class else 1) % count
+                rows_in = sizes + np.bincount(codes, minlength=len(names))
+                labelled = np.minimum(labelled[predicted], rows_in)
+        return Categories(codes, names, sizes, labelled)
+
+
+class ZhangRanked(Ranked):
+    """The out-of-bag rule of Zhang et al. (2019), which does not count the new row."""
+
+    def level(self, alpha: float) -> float:
+        return nominal(alpha) * (self.n_calibration / (self.n_calibration + 1))
+
+    def combine(self, above: Array, tied: Array, n: Array, u: Array) -> Array:
+        p = inductive_p_values(above[..., 0] - 1, tied[..., 0], self.n_calibration - 1, u[:, :1])
+        # Beyond every error that gives 0, which has no logarithm for the tests, so a smoothed
+        # p-value keeps its conformal value there.
+        return np.where((p > 0) | (u[:, :1] == 1), p, super().combine(above, tied, n, u))
+
+    def threshold(self, outputs: Outputs, alpha: float, tail: str) -> Array:
+        scores = self.components[0].calibrator.tails[tail][0].scores
+        return scores[conformal_rank(len(scores) - 1, alpha) - 1]
+
+    def warn_if_trivial(self, alpha: float, tails: int = 1) -> None:
+        """Its bounds are never infinite."""

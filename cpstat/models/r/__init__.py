@@ -1,0 +1,1 @@
+"""Models, functions and formula terms that live in the R session that runs this Python."""

@@ -1,0 +1,189 @@
+"""Scores of a regressor's error: absolute, one-sided, or in units of the row's difficulty."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import is_regressor
+
+from cpstat.arrays.inputs import Array, as_numbers, require_choice, require_non_negative
+from cpstat.arrays.intervals import LARGEST, absolute_error, rounded_up_difference
+from cpstat.data.reference import sample_positions
+from cpstat.data.rows import Data
+from cpstat.models.estimators import Model, is_estimator, predictions
+from cpstat.models.forests.bagging import OutOfBag
+from cpstat.scores.base import Score, TrainingRows
+from cpstat.scores.difficulty import TreeSpread, fit_difficulty, honest_errors, out_of_fold
+
+DIFFICULTIES = ("model", "neighbours", "trees")
+
+
+@dataclass(frozen=True)
+class AbsoluteError(Score):
+    """``Residual()``, without the columns that only its settings need."""
+
+    _vetted = True
+
+    def scores(self, output: Array, y: Array) -> Array:
+        return absolute_error(y, output[:, 0])
+
+    def bounds(self, output: Array, threshold: Array) -> tuple[Array, Array]:
+        return output[:, 0] - threshold, output[:, 0] + threshold
+
+    def adaptive(self) -> Score | None:
+        return Residual("model")
+
+
+@dataclass(frozen=True)
+class ErrorFunction(Score):
+    """A user's ``function(y, prediction)``."""
+
+    function: Callable[[Array, Array], Any]
+
+    def scores(self, output: Array, y: Array) -> Array:
+        return self.function(y, output[:, 0])
+
+
+class BandScore(Score):
+    """How far y lies outside a band. An output is the prediction, the two ends, and the scale."""
+
+    _vetted = True
+    side: str
+    limits: Any
+
+    @property
+    def tails(self) -> tuple[str, ...]:
+        return ("upper", "lower") if self.side == "signed" else (self.side,)
+
+    def tail(self, name: str) -> Score:
+        return self if name == self.side else self._with(side=name)
+
+    @property
+    def y_limits(self) -> tuple[float, float] | None:
+        return self.limits
+
+    def scores(self, output: Array, y: Array) -> Array:
+        _, low, high, scale = output.T
+        over, under = rounded_up_difference(y, high), rounded_up_difference(low, y)
+        excess = {"upper": over, "lower": under, "both": np.maximum(over, under)}[self.side]
+        with np.errstate(over="ignore"):
+            # Rounded up again, for the same reason as the difference.
+            scaled = np.nextafter(excess / scale, np.inf)
+        return np.where((scale == 1) | (excess == 0), excess, scaled)
+
+    def centres(self, output: Array) -> Array:
+        if self.side == "both":
+            return output[:, 1] / 2 + output[:, 2] / 2
+        return np.full(len(output), -LARGEST if self.side == "upper" else LARGEST)
+
+    def bounds(self, output: Array, threshold: Array) -> tuple[Array, Array]:
+        _, low, high, scale = output.T
+        endless = np.full(len(output), np.inf)
+        lower = -endless if self.side == "upper" else low - threshold * scale
+        return lower, endless if self.side == "lower" else high + threshold * scale
+
+
+def as_limits(limits: Any) -> tuple[float, float] | None:
+    if limits is None:
+        return None
+    if np.shape(limits) == (2,):
+        ends = [
+            end if end is not None else side * math.inf
+            for end, side in zip(limits, (-1, 1), strict=True)
+        ]
+        low, high = as_numbers(ends, "limits").tolist()
+        if low < high:
+            return low, high
+    raise ValueError(
+        f"limits must be the least and greatest possible y, such as (0, inf); got {limits!r}."
+    )
+
+
+@dataclass(frozen=True)
+class Residual(BandScore):
+    """A regressor's error, perhaps divided by an estimate of how hard the row is.
+
+    Parameters
+    ----------
+    difficulty
+        None for one width. ``"model"`` predicts the size of the error with a second forest,
+        ``"neighbours"`` with the 25 nearest training rows, and a regressor of your own with that.
+        ``"trees"`` takes the standard deviation of a forest's trees.
+    side
+        ``"both"`` is symmetric. ``"signed"`` gives each end its own quantile and half of alpha,
+        and unlocks predictive distributions. ``"upper"`` and ``"lower"`` give only that bound.
+    limits
+        The least and greatest possible y, to which intervals are cut.
+    floor
+        This share of the mean difficulty is added to each, so that no interval shrinks to nothing.
+    """
+
+    difficulty: Any = None
+    side: str = "both"
+    limits: Any = None
+    floor: float = 0.1
+    difficulty_: Any = field(default=None, init=False, repr=False, compare=False)
+    floor_: float = field(default=0.0, init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        own = is_estimator(self.difficulty) and is_regressor(self.difficulty)
+        if self.difficulty is not None and not own:
+            require_choice(self.difficulty, "Unless it is a regressor, difficulty", DIFFICULTIES)
+        require_choice(self.side, "side", ["both", "signed", "upper", "lower"])
+        require_non_negative(self.floor, "floor")
+        object.__setattr__(self, "limits", as_limits(self.limits))
+
+    @property
+    def learns(self) -> bool:
+        return self.difficulty is not None
+
+    @property
+    def estimators(self) -> list[Any]:
+        return [*filter(is_estimator, [self.difficulty])]
+
+    def adaptive(self) -> Score | None:
+        return None if self.learns else replace(self, difficulty="model")
+
+    def fit(self, rows: TrainingRows) -> Score:
+        model, data = rows.estimator, Data(rows.X, rows.y, rows.groups)
+        if self.difficulty == "trees":
+            spread = TreeSpread.of(model, data.X)
+            sample = data[sample_positions(len(data), 1_000, "spread")]
+            return self._scaled_by(spread, spread.moments(sample.X)[1])
+        if rows.seen:
+            errors = honest_errors(model, data, rows.seed)
+        else:
+            errors = Data(data.X, abs(data.y - predictions(model, data.X)))
+        return self._scaled_by(fit_difficulty(self.difficulty, model, errors, rows.seed), errors.y)
+
+    def out_of_bag(self, bags: OutOfBag, output: Array, rows: TrainingRows) -> tuple[Score, Array]:
+        point = output[:, 0]
+        if not self.learns:
+            return self, self._columns(point, None)
+        if self.difficulty == "trees":
+            spread = TreeSpread(bags.view)
+            hardness = spread.moments(rows.X, bags.out)[1]
+            fitted = self._scaled_by(spread, hardness)
+            return fitted, fitted._columns(point, hardness)
+        fit = partial(fit_difficulty, self.difficulty, rows.estimator, seed=rows.seed)
+        errors = Data(rows.X, abs(rows.y - point))
+        fitted = self._scaled_by(fit(errors), errors.y)
+        return fitted, fitted._columns(point, out_of_fold(fit, errors, 5, rows.seed))
+
+    def output(self, model: Model, X: Any) -> Array:
+        if isinstance(self.difficulty_, TreeSpread):
+            return self._columns(*self.difficulty_.moments(X))
+        hardness = None if self.difficulty_ is None else predictions(self.difficulty_, X)
+        return self._columns(model.output(X)[:, 0], hardness)
+
+    def _scaled_by(self, difficulty: Any, typical: Array) -> Self:
+        # Even floor=0 must not divide by zero.
+        floor = max(self.floor, 1e-12) * float(typical.mean())
+        return self._with(difficulty_=difficulty, floor_=floor or 1.0)
+
+    def _columns(self, point: Array, hardness: Array | None) -> Array:
+        scale = np.ones(len(point)) if hardness is None else hardness.clip(min=0) + self.floor_
+        return np.c_[point, point, point, scale]
