@@ -75,7 +75,7 @@ OWN_SCORES = (
 # Each is a set of arguments, since some options do nothing alone.
 SAMPLES: dict[str, list[dict[str, Any]]] = {
     "mondrian": [{"mondrian": by} for by in ("class", "prediction", 1, above_zero)]
-    + [{"mondrian": by} for by in (["class", 1], ["prediction", above_zero])],
+    + [{"mondrian": by} for by in (["class", 1], ["prediction", 1])],
     "mondrian_bins": [{"mondrian": 0, "mondrian_bins": bins} for bins in (2, [0.0])],
     "weights": [{"weights": tilt}, {"weights": ESTIMATED}, {"weights": tilt, "mondrian": 1}],
     "splitter": [{"splitter": OwnFolds()}],

@@ -169,7 +169,8 @@ class SubgroupTest(Diagnostic):
         found = bool(depends or weak_class)
         enough = self._slices and len(self._missed) * self.evidence.alpha >= ENOUGH_ERRORS
         verdict = "miscalibrated" if found else "consistent" if enough else "inconclusive"
-        caption = f"All the intervals hold together, with {percent(1 - self.case.significance)} confidence."
+        confidence = percent(1 - self.case.significance)
+        caption = f"All the intervals hold together, with {confidence} confidence."
         return self.check(
             statistic=self._statistic,
             verdict=verdict,

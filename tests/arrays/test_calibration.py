@@ -9,7 +9,7 @@ from scipy import stats
 from cpstat.arrays import error_counts, uniformity
 from cpstat.arrays.label_scores import adaptive
 from cpstat.arrays.p_values import inductive_p_values
-from cpstat.calibration.calibrator import Ranking, effective_size, variance_factor
+from cpstat.calibration.calibrator import Calibrator, Ranking, effective_size, variance_factor
 from tests.reference import conformal, remedies
 from tests.reference.tolerance import margin
 from tests.reference.uniformity import urn_p_values
@@ -33,12 +33,12 @@ def test_weighted_p_values_and_thresholds_match_their_definition(rows, own, twen
 @given(pairs, st.integers(0, 6))
 def test_each_category_is_calibrated_on_its_own_rows(rows, score):
     scores, categories = np.array(rows).T
-    calibration, asked = Calibration.of(scores, categories, 5), np.arange(-1, 5)
-    p = inductive_p_values(*calibration.counts(np.full(6, score), asked, None), 1)
+    calibration, asked = Calibrator.of({"both": scores}, categories, 5), np.arange(-1, 5)
+    p = inductive_p_values(*calibration.counts("both", np.full(6, score), asked, None), 1)
     own = [scores[categories == code].tolist() for code in asked]
     assert p.tolist() == [float(conformal.inductive(part, score)) for part in own]
     expected = [conformal.quantile(part, Fraction(3, 10)) for part in own]
-    assert calibration.threshold(0.3, asked, None).tolist() == expected
+    assert calibration.threshold("both", 0.3, asked, None).tolist() == expected
 
 
 def test_variance_factor_predicts_the_noise_of_a_weighted_error_rate():

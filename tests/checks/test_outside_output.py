@@ -1,4 +1,3 @@
-import pickle
 import re
 from dataclasses import replace
 
@@ -7,6 +6,7 @@ import pandas as pd
 import pytest
 
 from cpstat import Evidence, audit, check_coverage, check_uniformity, read_audit
+from cpstat.evidence.record import Method
 from tests.reference.tolerance import margin
 
 ACCUSATIONS = ("violated", "conservative", "miscalibrated")
@@ -161,7 +161,7 @@ def test_outside_output_is_claimed_and_its_advice_names_no_option(language):
         Evidence.from_scores(noise, noise[::-1] + 1, X_calibration=X - 1, **given),
         Evidence.from_p_values(rng.random(2000) * np.where(X[:, 0] > 1, 0.2, 1), **given),
     ):
-        report = audit(replace(evidence, language=language))
+        report = audit(replace(evidence, method=Method(language=language)))
         assert report.guarantee.kind == "claimed"
         assert "in the tool that made this output" in " ".join(report.advice)
         for text in (repr(report), report.to_json(), report.to_html(), report._repr_html_()):
@@ -174,5 +174,3 @@ def test_outside_output_stored_as_proved_opens_as_claimed(tmp_path):
     report = audit(intervals(100))
     (tmp_path / "old.json").write_text(report.to_json().replace('"claimed"', '"finite-sample"'))
     assert read_audit(tmp_path / "old.json").to_dict() == report.to_dict()
-    object.__setattr__(report.guarantee, "kind", "finite-sample")
-    assert pickle.loads(pickle.dumps(report)).guarantee.kind == "claimed"

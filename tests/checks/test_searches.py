@@ -166,7 +166,7 @@ def test_a_fitted_predictor_holds_no_raw_row(rng):
     assert not any(value.tobytes() in stored for value in [*X.ravel(), *y])
 
 
-def test_the_advice_is_code_that_runs_and_mends_the_fault(rng):
+def test_the_advice_is_code_that_runs_and_fixes_the_fault(rng):
     def make(n):
         X, y = line(n, rng)
         return pd.DataFrame(X, columns=["dose", "age"]), np.where(y > 1.3, "rare", "usual")
@@ -175,7 +175,9 @@ def test_the_advice_is_code_that_runs_and_mends_the_fault(rng):
     model = InductiveCP(LogisticRegression(), random_state=0).fit(X, y)
     evidence = model.evaluate(*test)
     advice = {
-        language: audit(replace(evidence, language=language)).advice[0].split("`")[1]
+        language: audit(replace(evidence, method=replace(model.method_, language=language)))
+        .advice[0]
+        .split("`")[1]
         for language in ("python", "r", "cli")
     }
     assert advice["r"] == 'model <- update(model, mondrian = "class")'

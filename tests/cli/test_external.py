@@ -24,7 +24,11 @@ def test_bounds_are_closed_and_may_be_infinite(evidence_of):
     evidence, _ = evidence_of(f"{BOUNDS} --n-calibration 99")
     assert evidence.covered.tolist() == [True, True, False, False]
     assert evidence.sizes.tolist() == [0.5, np.inf, np.inf, np.inf]
-    assert (list(evidence.X), evidence.n_calibration, evidence.language) == (["x"], 99, "cli")
+    assert (list(evidence.X), evidence.n_calibration, evidence.method.language) == (
+        ["x"],
+        99,
+        "cli",
+    )
     one_sided, _ = evidence_of("out.csv --target y --upper hi --drop lo --alpha 0.1")
     assert one_sided.covered.tolist() == [True, True, False, True]
 

@@ -264,7 +264,8 @@ def test_splits_that_depend_on_the_data_carry_no_guarantee():
     order = np.argsort(y)
 
     def kind(model, rows, target):
-        return model.set_params(random_state=0).fit(rows, target)._guarantee(0.1, False).kind
+        model.set_params(random_state=0).fit(rows, target)
+        return model._guarantee(model._engine, 0.1, False).kind
 
     for splitter in (StratifiedKFold(3), StratifiedKFold(3, shuffle=True)):
         stratified = cpstat.CrossCP(GaussianNB(), splitter=splitter)

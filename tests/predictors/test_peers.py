@@ -69,7 +69,7 @@ def test_mondrian_intervals_with_limits_match_crepes():
 @pytest.mark.parametrize("difficulty", ["model", "neighbours"])
 def test_normalised_intervals_match_crepes(difficulty):
     component = (model := regressor(nonconformity=Residual(difficulty))).components_[0]
-    own, new = (component.measure.output(LINE, rows)[:, 3] for rows in (X_CAL, X_NEW))
+    own, new = (component.score.output(component.model, rows)[:, 3] for rows in (X_CAL, X_NEW))
     peer = crepes.ConformalRegressor().fit(RESIDUALS[component.rows], sigmas=own[component.rows])
     assert ends(model) == pytest.approx(peer.predict_int(LINE.predict(X_NEW), new, confidence=0.9))
 

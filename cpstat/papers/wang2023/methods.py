@@ -62,8 +62,11 @@ def compare_methods(
 
     # Each predictor, with the trees and the seconds that it takes to fit.
     models = {}
-    adopting = {rule: ForestOOB(fitted, rule=rule) for rule in ("conformal", "zhang")}
-    for name, predictor in {**adopting, "forest's bags": JackknifePlusAB(fitted)}.items():
+    adopting: dict[str, Any] = {
+        rule: ForestOOB(fitted, rule=rule) for rule in ("conformal", "zhang")
+    }
+    adopting["forest's bags"] = JackknifePlusAB(fitted)
+    for name, predictor in adopting.items():
         model, seconds = _timed(predictor.set_params(random_state=seed).calibrate, *train)
         models[name] = model, size.trees, growing + seconds
     tree = DecisionTreeRegressor(**LIKE_R)
