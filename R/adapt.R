@@ -42,13 +42,16 @@ columns_named <- function(value) {
     code <- utils::getParseData(parse(text = deparse(body(value)), keep.source = TRUE))
     gsub('^["`]|["`]$', "", code$text[code$token %in% c("SYMBOL", "STR_CONST")])
   } else if (is.list(value) || is.character(value)) {
-    unlist(Filter(is.character, value))
+    if (is.list(value)) unlist(lapply(value, columns_named)) else value
   }
 }
 
 adapt_columns <- function(value, design, argument) {
   if (inherits(value, "cpstat_weights")) {
     return(value)
+  }
+  if (is.list(value) && !is.object(value)) {
+    return(lapply(unname(value), adapt_columns, design, argument))
   }
   if (is.function(value)) {
     template <- template_of(design$x)

@@ -1,7 +1,7 @@
 #' Audit a predictor
 #'
 #' Runs every check that applies, and says whether the predictor keeps its promise, why not, and
-#' what to do. A valid predictor is accused at most `significance` of the time.
+#' what to do. A valid predictor is rejected at most `significance` of the time.
 #'
 #' | Verdict | Meaning |
 #' |---|---|
@@ -12,11 +12,16 @@
 #' | `inconclusive` | Too few rows to tell |
 #'
 #' @inheritParams checks
-#' @param also Checks that were run apart, such as a [disagreement_curve()].
+#' @param also Checks that were run apart, such as a [disagreement_curve()], and checks of your own
+#'   by name. Such a check is a function of the evidence. It returns a p-value, the result of a test
+#'   such as [fisher.test()], or a list of `pvalue` and any of `title`, `finding`, `advice`,
+#'   `question` and `role`. With `role = "promise"` it can decide the verdict; by default it is a
+#'   search, whose finding is reported. Either way its p-value is adjusted with the others'.
 #' @param notes Text to show with the verdict.
 #' @param source A named list to show under provenance.
-#' @return A list with `verdict`, `headline`, `findings`, `causes`, `advice`, `guarantee`, and the
-#'   `checks` by name. See [to_html()] and the [methods][results] of results.
+#' @return A list with `verdict`, `headline`, `findings`, `causes`, `advice`, `guarantee`, the
+#'   `remedies` for [apply_remedy()], and the `checks` by name.
+#'   See [to_html()] and the [methods][results] of results.
 #' @examples
 #' rows <- sample(nrow(quakes), 500)
 #' model <- inductive_cp(stations ~ ., quakes[rows, ], sklearn("linear_model.Ridge"))
@@ -28,9 +33,8 @@
 #' @export
 audit <- function(evidence, significance = 0.05, by = NULL, time = NULL, also = list(),
                   notes = character(), source = NULL, min_cell_size = 10) {
-  if (inherits(also, "cpstat_check")) also <- list(also)
-  for (check in also) require_class(check, "cpstat_check", "Each of also", "the result of a check")
-  also <- unname(also)
+  if (inherits(also, "cpstat_check") || is.function(also)) also <- list(also)
+  also <- unname(Map(own_check, also, or_else(names(also), character(length(also))), list(evidence)))
   notes <- as.list(unname(as.character(notes)))
   if (!is.null(source)) source <- lapply(source, function(item) toString(format(item)))
   run_check("audit", own_arguments())
@@ -108,6 +112,20 @@ check_irwin_hall <- function(evidence, significance = 0.05) {
 #' @export
 check_stability <- function(evidence, significance = 0.05) {
   run_check("check_stability", own_arguments())
+}
+
+own_check <- function(check, name, evidence) {
+  if (!is.function(check)) {
+    return(require_class(check, "cpstat_check", "Each of also", "a check's result, or a function"))
+  }
+  found <- unclass(with_classed_errors(check(evidence)))
+  if (!is.list(found)) found <- list(pvalue = found)
+  pvalue <- or_else(found[["pvalue"]], found[["p.value"]])
+  if (!is.numeric(pvalue) || length(pvalue) != 1) {
+    abort("A function in also must return a p-value, a test's result, or a list with pvalue.")
+  }
+  words <- found[intersect(names(found), c("title", "question", "role", "finding", "advice"))]
+  python_call(operation("own_check"), list(name, c(list(pvalue = I(unname(pvalue))), words)))
 }
 
 run_check <- function(name, arguments) {

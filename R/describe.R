@@ -15,7 +15,7 @@ describe <- function(value) {
     return(if (short) deparse1(value) else paste0("<", utils::tail(class(value), 1), ">"))
   }
   name <- if (inherits(value, "cpstat_sklearn")) "sklearn" else call_name(value)
-  defaults <- as.list(formals(get(name)))
+  defaults <- as.list(formals(get0(name, ifnotfound = identity)))
   differs <- function(key) !identical(defaults[key], value$settings[key])
   keys <- Filter(differs, names(value$settings))
   settings <- sprintf("%s = %s", keys, vapply(value$settings[keys], describe, ""))
@@ -36,8 +36,9 @@ print.cpstat_predictor <- function(x, ...) {
     return(invisible(x))
   }
   count <- function(n) format(round(n), big.mark = ",")
+  size <- if (!is.null(x[["x"]])) paste0(" Rows: ", count(nrow(x$x)), ". Columns: ", ncol(x$x), ".")
   writeLines(strwrap(width = 88, exdent = 2, c(
-    paste0("Fitted for ", x$task, ". Rows: ", count(nrow(x$x)), ". Columns: ", ncol(x$x), "."),
+    paste0("Fitted for ", x$task, ".", size),
     if (!is.null(x$n_calibration)) paste("Calibration rows:", count(x$n_calibration)),
     if (!is.null(x$classes)) paste("Classes:", toString(x$classes, width = 160))
   )))

@@ -132,6 +132,10 @@ new_rows <- function(object, newdata) {
   require_fitted(object)
   if (missing(newdata)) abort("newdata is missing. Give the rows to predict.")
   design <- attr(object, "design")
+  if (is.null(design$x)) {
+    rows <- as_table(newdata, "newdata")
+    return(if (design$is_matrix) unname(as.matrix(rows)) else rows)
+  }
   require_sound(object)
   template <- template_of(design$x)
   rows <- conform(newdata, template, design$by_name)

@@ -12,6 +12,8 @@ new_predictor <- function(name, arguments) {
   input <- do.call(read_input, arguments[about_data], quote = TRUE)
   predictor <- python_call(paste0("cpstat.", name), class = "cpstat_predictor")
   predictor <- with_settings(predictor, arguments[setdiff(names(arguments), about_data)])
+  wraps <- name == "RecalibratedCP" && is.null(arguments$groups)
+  if (is.null(input) && wraps) input <- attr(arguments$estimator, "input")
   if (is.null(input)) {
     if (!is.null(arguments$groups)) abort("groups belong to data. Give them with the data.")
     return(predictor)
@@ -30,6 +32,8 @@ with_settings <- function(predictor, settings) {
       structure(unfitted(value), earlier = attr(value, "design")[c("terms", "response", "y")])
     } else if (is.function(value) && !inherits(value, "cpstat_weights")) {
       enclose(value)
+    } else if (is.list(value) && !is.object(value)) {
+      lapply(value, kept)
     } else {
       value
     }
@@ -68,7 +72,7 @@ fit_predictor <- function(predictor, input, verb) {
 }
 
 new_fit <- function(found, call, design, class, ...) {
-  design$seen <- seen_levels(design, call$settings$estimator)
+  if (!is.null(design$x)) design$seen <- seen_levels(design, call$settings$estimator)
   assign("checked", TRUE, attr(found, "handle"))
   fields <- c(unclass(found), list(x = design$x, y = design$y))
   model <- structure(
@@ -141,14 +145,7 @@ update.cpstat_predictor <- function(object, formula = NULL, ...) {
   predictor <- unfitted(object)
   about_data <- names(formals(read_input))
   given <- or_else(names(changes), character(length(changes)))
-  if (length(unknown <- setdiff(given, c(names(predictor$settings), about_data)))) {
-    abort(
-      "This predictor has no argument ", quoted(unknown), ". It has ",
-      toString(names(predictor$settings)), ".",
-      kind = "type"
-    )
-  }
-  predictor <- with_settings(predictor, changes[setdiff(given, about_data)])
+  predictor <- with_changes(predictor, changes[!given %in% about_data], setdiff(given, about_data))
   old <- attr(object, "input")
   input <- lapply(stats::setNames(nm = about_data), function(name) old[[name]])
   if (!is.null(formula)) {
@@ -163,6 +160,25 @@ update.cpstat_predictor <- function(object, formula = NULL, ...) {
   if ("estimator" %in% given && !is_fitted_learner(changes$estimator)) verb <- "fit"
   if (adopts_forest(predictor)) verb <- "calibrate"
   if (is.null(input)) predictor else fit_predictor(predictor, input, verb)
+}
+
+# A setting that a recalibrated predictor lacks goes to the predictor inside it.
+with_changes <- function(predictor, changes, given) {
+  own <- names(predictor$settings)
+  if (is.null(own)) abort("A loaded predictor has no rows to be fitted on again. Make a new one.")
+  inner <- predictor$settings$estimator
+  known <- union(own, if (inherits(inner, "cpstat_predictor")) names(inner$settings))
+  if (length(unknown <- setdiff(given, known))) {
+    abort(
+      "This predictor has no argument ", quoted(unknown), ". It has ", toString(known), ".",
+      kind = "type"
+    )
+  }
+  predictor <- with_settings(predictor, changes[intersect(given, own)])
+  if (length(rest <- setdiff(given, own))) {
+    predictor$settings$estimator <- with_settings(predictor$settings$estimator, changes[rest])
+  }
+  predictor
 }
 
 updated_formula <- function(object, formula) {

@@ -29,7 +29,8 @@
 #' @param formula,data A formula, such as `y ~ .`, and a data frame.
 #' @param estimator A [learner][learners], which decides between sets and intervals. `forest_oob()`
 #'   also takes a randomForest or ranger forest fitted to these rows with `keep.inbag = TRUE`.
-#'   `recalibrated_cp()` takes a `cross_cp()`, `bootstrap_cp()` or `aggregated_cp()`, and refits it.
+#'   `recalibrated_cp()` takes a `cross_cp()`, `bootstrap_cp()` or `aggregated_cp()`, and refits it:
+#'   on that model's own rows and groups, if no others are given.
 #' @param x,y In place of a formula: a data frame or matrix of features, and the outcome.
 #' @param groups Rows with the same value are kept together. A value per row, or the name of a
 #'   column, which `.` then leaves out.
@@ -40,7 +41,7 @@
 #'   `"lower"`, or a `function(y, prediction)`. Or one of the [measures]. `"auto"` is the first of
 #'   each list.
 #' @param mondrian Calibrate categories apart, so that each gets the guarantee: `"class"`,
-#'   `"prediction"`, columns by name or position, or a function of `x`.
+#'   `"prediction"`, columns by name or position, a function of `x`, or a list of these.
 #' @param mondrian_bins The number of equally filled bins, or their edges, for a prediction or a
 #'   numeric column with over 20 values.
 #' @param weights For covariate shift: the density of new rows over that of these, as a column, a

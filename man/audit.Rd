@@ -26,7 +26,11 @@ named list or data frame of such values.}
 
 \item{time}{The order in which to look for drift: a column, or a number or date per row.}
 
-\item{also}{Checks that were run apart, such as a \code{\link[=disagreement_curve]{disagreement_curve()}}.}
+\item{also}{Checks that were run apart, such as a \code{\link[=disagreement_curve]{disagreement_curve()}}, and checks of your own
+by name. Such a check is a function of the evidence. It returns a p-value, the result of a test
+such as \code{\link[=fisher.test]{fisher.test()}}, or a list of \code{pvalue} and any of \code{title}, \code{finding}, \code{advice},
+\code{question} and \code{role}. With \code{role = "promise"} it can decide the verdict; by default it is a
+search, whose finding is reported. Either way its p-value is adjusted with the others'.}
 
 \item{notes}{Text to show with the verdict.}
 
@@ -36,12 +40,13 @@ named list or data frame of such values.}
 it names everything, identifiers included.}
 }
 \value{
-A list with \code{verdict}, \code{headline}, \code{findings}, \code{causes}, \code{advice}, \code{guarantee}, and the
-\code{checks} by name. See \code{\link[=to_html]{to_html()}} and the \link[=results]{methods} of results.
+A list with \code{verdict}, \code{headline}, \code{findings}, \code{causes}, \code{advice}, \code{guarantee}, the
+\code{remedies} for \code{\link[=apply_remedy]{apply_remedy()}}, and the \code{checks} by name.
+See \code{\link[=to_html]{to_html()}} and the \link[=results]{methods} of results.
 }
 \description{
 Runs every check that applies, and says whether the predictor keeps its promise, why not, and
-what to do. A valid predictor is accused at most \code{significance} of the time.
+what to do. A valid predictor is rejected at most \code{significance} of the time.
 }
 \details{
 \tabular{ll}{

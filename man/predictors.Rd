@@ -183,7 +183,8 @@ jackknife_plus_ab(
 
 \item{estimator}{A \link[=learners]{learner}, which decides between sets and intervals. \code{forest_oob()}
 also takes a randomForest or ranger forest fitted to these rows with \code{keep.inbag = TRUE}.
-\code{recalibrated_cp()} takes a \code{cross_cp()}, \code{bootstrap_cp()} or \code{aggregated_cp()}, and refits it.}
+\code{recalibrated_cp()} takes a \code{cross_cp()}, \code{bootstrap_cp()} or \code{aggregated_cp()}, and refits it:
+on that model's own rows and groups, if no others are given.}
 
 \item{calibration_size, holdout_size}{The share of rows set aside, or their number.}
 
@@ -194,7 +195,7 @@ the matrix of probabilities that gives a score in each cell. For intervals: \cod
 each list.}
 
 \item{mondrian}{Calibrate categories apart, so that each gets the guarantee: \code{"class"},
-\code{"prediction"}, columns by name or position, or a function of \code{x}.}
+\code{"prediction"}, columns by name or position, a function of \code{x}, or a list of these.}
 
 \item{mondrian_bins}{The number of equally filled bins, or their edges, for a prediction or a
 numeric column with over 20 values.}
@@ -241,7 +242,7 @@ A predictor. Once fitted, it is a list with \code{task}, \code{n_calibration}, \
 }
 \description{
 Each of these fits at once, from a formula and \code{data} or from \code{x} and \code{y}. Given no data, it
-returns the predictor unfitted, for \code{\link[=compare]{compare()}}, \code{\link[=calibrate]{calibrate()}} or \code{recalibrated_cp()}.
+returns the predictor unfitted, for \code{\link[testthat:compare]{compare()}}, \code{\link[=calibrate]{calibrate()}} or \code{recalibrated_cp()}.
 }
 \details{
 \tabular{lll}{

@@ -11,7 +11,6 @@ from sklearn.utils import all_estimators
 from cpstat import api
 from cpstat.advice.remedy import Remedy, joined_mondrian
 from cpstat.advice.wording import code
-from cpstat.bridge.stored import Live
 from cpstat.checks.diagnostic import Diagnostic
 from cpstat.frozen import freeze
 from cpstat.models.seeding import seeded_clone
@@ -54,9 +53,9 @@ def remedy_code(remedy: Remedy, model: Any) -> str:
     return code(replace(method, language="r"), settings)
 
 
-def own_check(name: str, found: dict[str, Any]) -> Live:
+def own_check(name: str, found: dict[str, Any]) -> type:
     """A check whose p-value an R function has found."""
-    return Live(type(name, (Diagnostic,), {**found, "name": name}))
+    return type("OwnCheck", (Diagnostic,), {**found, "name": name or Diagnostic.name})
 
 
 def loaded(path: str, trusted: list[str]) -> dict[str, Any]:

@@ -7,7 +7,8 @@ import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from cpstat.data.rows import as_quantity
+from cpstat.arrays.inputs import Array
+from cpstat.data.rows import as_quantity, match_columns
 
 MOST_LEVELS = 30
 # Very long tables get fewer levels per column, so that the indicators fit in memory.
@@ -23,6 +24,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     level and one for gaps; rare and unseen levels are all zeros. Sparse matrices pass through.
     """
 
+    names_: Array | None = None
+
     def __init__(self, ranks: bool = False) -> None:
         self.ranks = ranks
 
@@ -30,6 +33,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.sparse_ = sparse.issparse(X)
         if self.sparse_:
             return self
+        self.names_ = X.columns.to_numpy(dtype=object) if isinstance(X, pd.DataFrame) else None
         X = _as_table(X)
         quantities = {name: as_quantity(X[name]) for name in X}
         text = [name for name, values in quantities.items() if values is None]
@@ -44,7 +48,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def transform(self, X: Any) -> Any:
         if self.sparse_:
             return X
-        X = _as_table(X)
+        X = _as_table(match_columns(X, self.names_, None))
         blocks = [scale.apply(_floats(X[name])) for name, scale in self.scales_.items()]
         for name, levels in self.levels_.items():
             codes = levels.get_indexer(X[name].astype(object))

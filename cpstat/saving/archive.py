@@ -30,7 +30,7 @@ _R_PARTS = {"RFunction", "RForestClassifier", "RForestRegressor"}
 # The models of these packages are trusted, but not their tools for files, networks and tests.
 _TRUSTED = re.compile(
     r"sklearn\.(?!utils|datasets|externals|conftest|.*tests\.).*|sklearn\.utils\.validation\.check_array"
-    r"|(xgboost|lightgbm)\.(sklearn\.(XGB|LGBM)\w+|(core|basic)\.Booster)|scipy\.interpolate\..*"
+    r"|(xgboost|lightgbm)\.(sklearn\.(XGB|LGBM)\w+|(core|basic)\.Booster)|scipy\.(interpolate|sparse)\..*"
     r"|functools\.partial|collections\.OrderedDict|datetime\.\w+|decimal\.Decimal|builtins\.range"
 )
 

@@ -158,7 +158,7 @@ def test_outside_output_is_claimed_and_its_advice_names_no_option(language):
     for evidence in (
         Evidence.from_intervals(noise * np.exp(X[:, 0]), -2, 2, **given),
         Evidence.from_sets(labels, [["usual"]] * 2000, **given),
-        Evidence.from_scores(noise, noise[::-1] + 1, X_calibration=X - 1, **given),
+        Evidence.from_scores(X[::-1, 0] - 0.7, X[:, 0], X_calibration=X - 0.7, **given),
         Evidence.from_p_values(rng.random(2000) * np.where(X[:, 0] > 1, 0.2, 1), **given),
     ):
         report = audit(replace(evidence, method=Method(language=language)))

@@ -188,8 +188,7 @@ def test_large_input_is_worked_in_blocks_with_the_same_result(make, rng, monkeyp
     (X, y), (X_new, y_new) = three_classes(80, rng), three_classes(11, rng)
     model = make(Votes()).fit(X, y)
     expected = model.evaluate(X_new, y_new).to_frame()
-    monkeypatch.setattr(type(model), "_block_rows", 4)
-    vars(model).pop("_block_rows", None)
+    monkeypatch.setattr(type(model._engine), "block_rows", 4)
     pd.testing.assert_frame_equal(model.evaluate(X_new, y_new).to_frame(), expected)
 
 

@@ -11,12 +11,13 @@ from hypothesis import strategies as st
 from benchmarks.promise_cells import settings
 from benchmarks.promise_rows import POPULATIONS
 from benchmarks.promises import Cell
+from cpstat.saving.archive import from_bytes, to_bytes
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::cpstat.CpstatWarning", "ignore:X (does not have valid|has) feature names"
 )
 REFUSALS = re.compile(
-    "Only bagging has an a priori|Quantile models have no out-of-bag|TransductiveCP takes the"
+    "Only bagging has an a priori|Quantiles fits models that|TransductiveCP takes the"
 )
 SETTINGS = settings()
 
@@ -70,7 +71,7 @@ def check_batch_and_container(model, X, y, call, expected, containers):
         )
 
 
-def check_all(setting, seed, alphas):
+def check_all(setting, seed, alphas, saved=False):
     populations = [p for p in POPULATIONS if p.classify == setting.classify]
     cell, alphas = Small(setting, populations[seed % len(populations)]), sorted({0.2, *alphas})
     try:
@@ -90,13 +91,17 @@ def check_all(setting, seed, alphas):
         if setting.learner_name(cell.population.learner) != "neighbours":
             containers.append(lambda X: pd.DataFrame(X, index=range(9, 9 + len(X))))
         check_batch_and_container(model, X, y, call, usual, containers)
+    if saved:
+        loaded = from_bytes(to_bytes(model), "The copy", trusted=["benchmarks", "tests"])
+        assert (regions(loaded, X, 0.2, call) == usual).all()
+        assert loaded.evaluate(X, y, **call).to_dict() == model.evaluate(X, y, **call).to_dict()
     again, call, *_ = cell.fit(np.random.default_rng(seed))
     assert (regions(again, X, 0.2, call) == usual).all()
 
 
 @pytest.mark.parametrize("index", range(len(SETTINGS)), ids=lambda index: str(SETTINGS[index]))
 def test_every_setting_has_the_properties(index):
-    check_all(SETTINGS[index], index, (0.6, 0.9))
+    check_all(SETTINGS[index], index, (0.6, 0.9), saved=True)
 
 
 @given(

@@ -3,10 +3,15 @@ python <- reticulate::import("runpy")$run_path(test_path("api.py"))
 snake_case <- function(name) reticulate::import("cpstat.advice.wording")$snake_case(name)
 
 # What each language's habits demand. Any other difference fails.
-renamed <- c(load = "load_dataset", to_frame = "as.data.frame", to_dict = "as.list")
+renamed <- c(
+  datasets.load = "load_dataset", load = "load_predictor", save = "save_predictor",
+  apply = "apply_remedy", to_frame = "as.data.frame", to_dict = "as.list"
+)
 only_in_r <- c("sklearn", "r_learner", "cpstat_status", "tidy", "glance", "augment")
 # R passes a fitted forest as the estimator; the other two are for predictors to call.
 only_in_python <- c("from_r", "encode", "single_tree")
+# R's models hold their own rows and groups.
+held_by_model <- c("x", "y", "groups")
 
 r_name <- function(name) if (name %in% names(renamed)) renamed[[name]] else snake_case(name)
 
@@ -71,6 +76,7 @@ test_that("methods have the same arguments and defaults", {
     theirs <- do.call(c, lapply(served, `[[`, "arguments"))
     name <- method_name(served[[1]])
     ours <- r_arguments(f)
+    if (name == "apply_remedy") theirs <- theirs[!tolower(names(theirs)) %in% held_by_model]
     if (!startsWith(name, "evidence_")) ours <- ours[-1]
     ours <- ours[setdiff(names(ours), c("row.names", "optional", "which"))]
     expect_same_arguments(ours, theirs[!duplicated(names(theirs))], name)

@@ -56,15 +56,16 @@ test_that("models and results survive saveRDS and a new process", {
 
 test_that("a model from other versions warns, or says why it cannot be restored", {
   model <- inductive_cp(y ~ a, train, ridge(), random_state = 1)
-  aged <- function() {
-    copy <- unserialize(serialize(model, NULL))
-    assign("versions", "scikit-learn 0.1", attr(copy, "handle"))
-    copy
-  }
-  expect_warning(predict(aged(), test), "scikit-learn 0.1", class = "cpstat_version_warning")
-  lost <- aged()
-  assign("bytes", charToRaw("csklearn.gone\nModel\n."), attr(lost, "handle"))
-  expect_error(predict(lost, test), "scikit-learn 0.1.*update", class = "cpstat_restore_error")
+  reread <- function() unserialize(serialize(model, NULL))
+  library <- reticulate::import("sklearn")
+  installed <- library$`__version__`
+  library$`__version__` <- "99.1"
+  withr::defer(library$`__version__` <- installed)
+  expect_warning(predict(reread(), test), "sklearn .*now 99.1", class = "cpstat_version_warning")
+  library$`__version__` <- installed
+  lost <- reread()
+  assign("bytes", attr(lost, "handle")$bytes[1:500], attr(lost, "handle"))
+  expect_error(predict(lost, test), "damaged.*update", class = "cpstat_restore_error")
   expect_identical(predict(update(lost), test), predict(model, test))
 })
 

@@ -39,7 +39,7 @@ def _interface() -> Any:
 
 @cache
 def _script(name: str) -> Any:
-    source = (files("cpstat.forests") / name).read_text(encoding="utf-8")
+    source = (files("cpstat.models.forests") / name).read_text(encoding="utf-8")
     # Under base R, so that nothing in the user's workspace can replace a function.
     return _interface().evalr(f"local({{\n{source}\nenvironment()}}, new.env(parent = baseenv()))")
 
