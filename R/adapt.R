@@ -103,7 +103,7 @@ adapt_measure <- function(measure, design) {
   }
 }
 
-step_call <- function(name, ...) python_call(paste0("cpstat.models.r.steps.", name), list(...))
+step_call <- function(name, ...) python_call(paste0("cpstat.models.r.learners.", name), list(...))
 
 # Whether a learner can take factors and text as they are.
 reads_categories <- function(learner) {

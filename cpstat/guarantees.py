@@ -17,9 +17,8 @@ from cpstat.arrays.error_counts import (
     unknown_size_test,
 )
 from cpstat.arrays.inputs import Array
-from cpstat.arrays.ranks import exact_alpha
-from cpstat.arrays.uniformity import UniformityNull
-from cpstat.arrays.urn import Urns
+from cpstat.arrays.p_values import exact_alpha
+from cpstat.arrays.uniformity import UniformityNull, Urns
 from cpstat.frozen import Result
 from cpstat.report.text import lower_percent, upper_percent
 

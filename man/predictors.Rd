@@ -242,7 +242,7 @@ A predictor. Once fitted, it is a list with \code{task}, \code{n_calibration}, \
 }
 \description{
 Each of these fits at once, from a formula and \code{data} or from \code{x} and \code{y}. Given no data, it
-returns the predictor unfitted, for \code{\link[testthat:compare]{compare()}}, \code{\link[=calibrate]{calibrate()}} or \code{recalibrated_cp()}.
+returns the predictor unfitted, for \code{\link[=compare]{compare()}}, \code{\link[=calibrate]{calibrate()}} or \code{recalibrated_cp()}.
 }
 \details{
 \tabular{lll}{

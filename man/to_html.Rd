@@ -13,7 +13,7 @@ to_json(x, path = NULL)
 read_audit(path)
 }
 \arguments{
-\item{x}{An \code{\link[=audit]{audit()}} or a \link[testthat:compare]{comparison}.}
+\item{x}{An \code{\link[=audit]{audit()}} or a \link[=compare]{comparison}.}
 
 \item{path}{A file. With \code{NULL}, the text is returned.}
 }

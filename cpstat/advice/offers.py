@@ -65,7 +65,10 @@ def mondrian(evidence: Evidence, *, keyword: str | None = None, column: Any = No
     if not (new := [part for part in (keyword, column) if part is not None and part not in parts]):
         return None
     words = ("class" if p == keyword == "class" else f"bin of {Bins(p, None).name}" for p in new)
-    action, effect = f"Calibrate each {' and '.join(words)} apart", "which guarantees each"
+    action, effect = (
+        f"Calibrate each {' and '.join(words)} apart",
+        "which guarantees each that has enough rows",
+    )
     value: Any = tuple(dict.fromkeys([*parts, *new]))
     if len(value) == 1 and column not in KEYWORDS:
         value = value[0]
@@ -81,7 +84,7 @@ def mondrian(evidence: Evidence, *, keyword: str | None = None, column: Any = No
             return None
         effect = "which guarantees only the average"
     elif "ties" in settings and column is not None:
-        effect += ", but only approximately where numbers are cut into bins"
+        effect += " (approximately, where numbers are cut into bins)"
     return _offer(evidence, "mondrian", value, action, effect, "Mondrian conformal prediction")
 
 

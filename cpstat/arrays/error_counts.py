@@ -9,8 +9,8 @@ import numpy as np
 from scipy import signal, stats
 
 from cpstat.arrays.inputs import Array
-from cpstat.arrays.ranks import conformal_rank, exact_alpha, fewest_calibration_rows
-from cpstat.arrays.urn import Urns
+from cpstat.arrays.p_values import conformal_rank, exact_alpha, fewest_calibration_rows
+from cpstat.arrays.uniformity import Urns
 
 POWER = 0.8
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from cpstat.arrays.inputs import Array
-from cpstat.arrays.ranks import exceeds
+from cpstat.arrays.p_values import exceeds
 
 LARGEST = np.finfo(float).max
 _MAGNITUDE = np.int64(2**63 - 1)

@@ -6,8 +6,13 @@ import numpy as np
 
 from cpstat.arrays.inputs import Array
 from cpstat.arrays.intervals import absolute_error
-from cpstat.arrays.p_values import inductive_p_values, pooled_coverage, rank_counts
-from cpstat.arrays.ranks import conformal_rank, exact_alpha
+from cpstat.arrays.p_values import (
+    conformal_rank,
+    exact_alpha,
+    inductive_p_values,
+    pooled_coverage,
+    rank_counts,
+)
 
 
 def smallest_across(centres: Array, lists: list[Array], rank: int) -> Array:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from cpstat.arrays.inputs import Array
-from cpstat.arrays.ranks import exact_alpha
+from cpstat.arrays.p_values import exact_alpha
 
 _SHIFT = 46
 BINS = 2 ** (63 - _SHIFT)

@@ -1,17 +1,19 @@
 """One request from R, and its reply. No exception or warning gets past this module."""
 
 import multiprocessing
+import re
 import warnings
 from contextlib import nullcontext
 from pkgutil import resolve_name
 from typing import Any
 
 from joblib import parallel_config
+from joblib.externals.loky import get_reusable_executor
 
-from cpstat.bridge.flatten import Flattener
-from cpstat.bridge.messages import message
-from cpstat.bridge.stored import RestoreError
-from cpstat.models.forests.r_columns import UnseenLevelWarning
+from cpstat import api
+from cpstat.advice.wording import snake_case
+from cpstat.bridge.objects import Flattener, RestoreError
+from cpstat.models.forests.r_forest import UnseenLevelWarning
 from cpstat.models.r.host import OneAtATime, RError, RFunction, RWarning
 from cpstat.models.r.host import connect as connect
 from cpstat.models.r.values import Wire, from_r, to_r
@@ -98,5 +100,36 @@ def answer(wire: Wire) -> Wire:
 
 def stop_workers() -> None:
     """R exits without running Python's exit hooks, and idle workers would hold its pipes open."""
-    for worker in multiprocessing.active_children():
-        worker.terminate()
+    if multiprocessing.active_children():
+        executor = get_reusable_executor(reuse=True)
+        # joblib's own executor also has folders to remove.
+        getattr(executor, "terminate", executor.shutdown)(kill_workers=True)
+
+
+_CLASSES = [name for name, value in vars(api).items() if hasattr(value, "fit") and name != "Score"]
+_RULES: list[tuple[str, Any]] = [
+    (r"\b(RandomForest\w+)\(\), or a pipeline", r'sklearn("ensemble.\1"), or a pipeline'),
+    (r"\bKFold\(5, ", 'sklearn("model_selection.KFold", 5, '),
+    (r"a list or a dict|\bdict\b", "a list"),
+    (r"\(NaN\)", "(NA)"),
+    (r"\bnan\b", "NaN"),
+    (r"\binf\b", "Inf"),
+    (r"\bX\b", "x"),
+    (r"\((\d+),\)", r"\1"),
+    (r"such as \(", "such as c("),
+    (rf"\b({'|'.join(_CLASSES)})\b(\(?)", lambda m: snake_case(m[1]) + (m[2] or "()")),
+    (r"\bEvidence\.from_", "evidence_from_"),
+    (r"\bX_(calibration|new|source|target|test)\b", r"x_\1"),
+    (r"\b(True|False)\b", lambda m: m[1].upper()),
+    (r"(=|\bgot |\bor )None\b(?! of)", r"\1NULL"),
+    (r"(?<=\w)=(?!=)", " = "),
+]
+# Quoted text is the user's own: a label may well be "None".
+_QUOTED = re.compile(r"""("[^"\n]*"|(?<!\w)'[^'\n]*'(?!\w))""")
+
+
+def message(text: str) -> str:
+    parts = _QUOTED.split(text)
+    for pattern, replacement in _RULES:
+        parts[::2] = [re.sub(pattern, replacement, part) for part in parts[::2]]
+    return "".join(parts)

@@ -13,7 +13,7 @@ from cpstat.advice.remedy import Remedy, joined_mondrian
 from cpstat.advice.wording import code
 from cpstat.checks.diagnostic import Diagnostic
 from cpstat.frozen import freeze
-from cpstat.models.seeding import seeded_clone
+from cpstat.models.estimators import seeded_clone
 
 
 def from_library(name: str, /, *arguments: Any, **settings: Any) -> Any:

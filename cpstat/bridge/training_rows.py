@@ -10,7 +10,7 @@ from cpstat.arrays.inputs import Array
 from cpstat.data.rows import row_hashes
 from cpstat.data.seen import SeenRows
 from cpstat.evidence.record import Evidence
-from cpstat.results.check import Remark
+from cpstat.results.audit import Remark
 
 _LEVEL = 1e-6
 _RARE = 4
@@ -49,7 +49,7 @@ def were_kept(training: pd.DataFrame, rows: pd.DataFrame, namesakes: Array) -> b
 
 
 def _has_copies(kept: Array, given: Array) -> bool:
-    # Common values have copies anyway, and would turn a shift towards them into an accusation.
+    # Common values have copies anyway, and would turn a shift towards them into a false alarm.
     codes = pd.factorize(np.concatenate([kept, given]))[0]
     rare = np.bincount(codes)[codes] <= _RARE
     kept, given = kept[rare[: len(kept)]], given[rare[len(kept) :]]

@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cpstat.arrays.inputs import Array
-from cpstat.arrays.p_values import rank_counts
-from cpstat.arrays.ranks import conformal_rank, exact_alpha
+from cpstat.arrays.p_values import conformal_rank, exact_alpha, rank_counts
 
 
 def effective_size(weights: Array) -> float:

@@ -36,7 +36,7 @@ def row_weights(weights: Any, X: Any) -> Array | None:
 
 @dataclass(frozen=True, repr=False)
 class EstimatedWeights:
-    """A function of X. ``effective_sample_size`` is what the source rows are worth under it."""
+    """A function of X. ``effective_sample_size`` is that of the source rows under it."""
 
     classifier: Any
     names: Array | None
@@ -49,7 +49,7 @@ class EstimatedWeights:
         return target / source / self.prior_odds
 
     def __repr__(self) -> str:
-        return f"estimated weights, worth {self.effective_sample_size:,.0f} rows"
+        return f"estimated weights, effective sample size {self.effective_sample_size:,.0f}"
 
 
 def estimate_weights(

@@ -167,13 +167,15 @@ def _finding(
         sentences.append(f"The disagreement is {shares}.")
     if (outlier := details["outlying_component"]) is not None:
         sentences.append(f"Component {outlier}, counting from 1, stands apart from the rest.")
-    now, mended = components.mean_size, components.recalibrated_size
-    if cause and min(now, mended) > 0 and math.isfinite(now + mended):
+    now, recalibrated = components.mean_size, components.recalibrated_size
+    if cause and min(now, recalibrated) > 0 and math.isfinite(now + recalibrated):
         what = "set size" if evidence.task == "classification" else "width"
-        change = f"{percent(abs(mended / now - 1))} {'less' if mended <= now else 'more'}"
+        change = (
+            f"{percent(abs(recalibrated / now - 1))} {'less' if recalibrated <= now else 'more'}"
+        )
         sentences.append(
             f"The mean {what} is {value_text(now)}; recalibrated it would be about "
-            f"{value_text(mended)}, or {change}."
+            f"{value_text(recalibrated)}, or {change}."
         )
     return sentences
 

@@ -15,7 +15,7 @@ from cpstat.checks.sizes import size_summary
 from cpstat.evidence.record import Evidence
 from cpstat.report.disclosure import MIN_CELL_SIZE, disclosed
 from cpstat.results import VERDICTS, Audit, Check
-from cpstat.results.check import Remark
+from cpstat.results.audit import Remark
 from cpstat.version import __version__
 
 # The share of the significance for searches, so that false findings are rare too.
@@ -41,7 +41,7 @@ def audit(
 ) -> Audit:
     """Say whether a predictor keeps its promise, why not, and what to do about it.
 
-    Holm's method joins the tests of the promise, so a valid predictor is accused at most
+    Holm's method joins the tests of the promise, so a valid predictor is rejected at most
     ``significance`` of the time. Weak subgroups, shifts and drift are findings, tested at a fifth
     of that, which do not change the verdict. ``by`` and ``time`` are as in
     ``check_conditional_coverage`` and ``check_exchangeability``.

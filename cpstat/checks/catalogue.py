@@ -1,8 +1,7 @@
 """The checks that an audit runs, and the public function of each."""
 
 from cpstat.checks.agreement import RankingCheck, check_ranking
-from cpstat.checks.categories import CategoryTest
-from cpstat.checks.coverage import CoverageTest, check_coverage
+from cpstat.checks.coverage import CategoryTest, CoverageTest, check_coverage
 from cpstat.checks.diagnostic import Diagnostic
 from cpstat.checks.exchangeability import ExchangeabilityTest, check_exchangeability
 from cpstat.checks.irwin_hall import IrwinHallCheck, check_irwin_hall

@@ -14,7 +14,7 @@ from cpstat.evidence.record import Evidence
 from cpstat.report.charts import Chart
 from cpstat.report.disclosure import MIN_CELL_SIZE
 from cpstat.results import Check
-from cpstat.results.check import Remark
+from cpstat.results.audit import Remark
 
 QUESTIONS = ("coverage", "calibration", "subgroups", "usefulness", "assumptions")
 ROLES = ("promise", "search", "explanation")

@@ -5,8 +5,7 @@ from scipy import stats
 
 from cpstat.arrays.agreement import bates_cdf, beta_shape, effective_components
 from cpstat.arrays.inputs import Array
-from cpstat.arrays.uniformity import UniformityNull, default_bins
-from cpstat.arrays.urn import variance_inflation
+from cpstat.arrays.uniformity import UniformityNull, default_bins, variance_inflation
 from cpstat.checks.agreement import NEEDS_COMPONENTS, ComponentsCheck
 from cpstat.checks.diagnostic import Case
 from cpstat.evidence.record import Evidence
@@ -79,11 +78,11 @@ def _irwin_hall(check: IrwinHallCheck, level: float) -> Check:
             "irwin_hall_pvalue": ks(bates_cdf(means, K), one_set),
             "fit_pvalue": ks(fitted.cdf(means), max(one_set, round(n / max(k_eff, 1)))),
         },
-        charts=(_chart(means, K, k_eff),),
+        charts=(_sums_chart(means, K, k_eff),),
     )
 
 
-def _chart(means: Array, K: int, k_eff: float) -> Chart:
+def _sums_chart(means: Array, K: int, k_eff: float) -> Chart:
     density, edges = np.histogram(K * means, bins=25, range=(0, K), density=True)
     levels = np.linspace(0, 1, 151)
     sums, shape = K * (levels[1:] + levels[:-1]) / 2, beta_shape(k_eff)

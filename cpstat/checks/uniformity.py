@@ -16,8 +16,8 @@ from cpstat.arrays.uniformity import (
     miscalibration_area,
     noise_area,
     shape,
+    variance_inflation,
 )
-from cpstat.arrays.urn import variance_inflation
 from cpstat.checks.coverage import CoverageTest, PromiseTest
 from cpstat.checks.diagnostic import Case
 from cpstat.evidence.record import Evidence

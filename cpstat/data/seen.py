@@ -8,7 +8,7 @@ from scipy import stats
 
 from cpstat.arrays.inputs import Array
 from cpstat.report.text import percent
-from cpstat.results.check import Remark
+from cpstat.results.audit import Remark
 
 
 @dataclass(frozen=True)

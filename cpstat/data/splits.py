@@ -34,20 +34,20 @@ class Units:
     def __init__(self, data: Data, rng: np.random.Generator) -> None:
         self._rng = rng
         self._word = "rows" if data.groups is None else "groups"
-        self.of_row = self.delegates = np.arange(len(data))
+        self.of_row = self.representatives = np.arange(len(data))
         if data.groups is not None:
             self.of_row = pd.factorize(data.groups)[0]
             order = rng.permutation(len(data))
-            self.delegates = order[np.unique(self.of_row[order], return_index=True)[1]]
+            self.representatives = order[np.unique(self.of_row[order], return_index=True)[1]]
 
     def __len__(self) -> int:
-        return len(self.delegates)
+        return len(self.representatives)
 
     def split(self, times_drawn: Array) -> Split:
         """Train on each unit as often as it was drawn, and calibrate on those never drawn."""
         train = np.repeat(np.arange(len(self.of_row)), times_drawn[self.of_row])
         # Shuffled, for learners that read rows in order.
-        return Split(self._rng.permutation(train), np.sort(self.delegates[times_drawn == 0]))
+        return Split(self._rng.permutation(train), np.sort(self.representatives[times_drawn == 0]))
 
     def holdout(self, size: Any, name: str) -> Split:
         """Set aside a share of the units, or a number of them."""
@@ -99,7 +99,9 @@ class Units:
                     f"Split {number} both trains and calibrates on {shared:,} {self._word}, which "
                     f"breaks the guarantee. Use a splitter that keeps {self._word} apart."
                 )
-            splits.append(Split(train, np.sort(self.delegates[np.unique(self.of_row[held_out])])))
+            splits.append(
+                Split(train, np.sort(self.representatives[np.unique(self.of_row[held_out])]))
+            )
         if not splits:
             raise ValueError(
                 "splitter gave no splits. Pass a list, not a generator that is used up."

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cpstat.arrays.inputs import Array
-from cpstat.arrays.ranks import conformal_rank, exceeds, warn_too_few_rows
+from cpstat.arrays.p_values import conformal_rank, exceeds, warn_too_few_rows
 from cpstat.calibration.copies import RowScores
 from cpstat.data.rows import Data, label_codes, take
 from cpstat.guarantees import (
@@ -20,7 +20,7 @@ from cpstat.guarantees import (
     nominal,
 )
 from cpstat.models.forests.bagging import OutOfBag
-from cpstat.results.check import Remark
+from cpstat.results.audit import Remark
 
 # Arrays by name, with a row for each data row.
 ByRow = dict[str, Array]

@@ -21,7 +21,7 @@ from cpstat.engines.base import ByRow, Engine, HeldOutErrors
 from cpstat.models.estimators import fit_model, predictions, require_finite
 from cpstat.models.forests.bagging import OutOfBag
 from cpstat.models.linear import dense, ridge_fit
-from cpstat.results.check import Remark
+from cpstat.results.audit import Remark
 
 _ROWS_FOR_SLACK = 100
 

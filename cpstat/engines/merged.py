@@ -9,14 +9,19 @@ from scipy import sparse
 from cpstat.arrays.inputs import Array
 from cpstat.arrays.intervals import mean_set_size, mean_width, search_bounds
 from cpstat.arrays.merging import apply_rule
-from cpstat.arrays.p_values import inductive_p_values, pooled_p_values, reranked_p_values
-from cpstat.arrays.ranks import exceeds, working_alpha
+from cpstat.arrays.p_values import (
+    exceeds,
+    inductive_p_values,
+    pooled_p_values,
+    reranked_p_values,
+    working_alpha,
+)
 from cpstat.calibration.copies import RowScores
 from cpstat.data.rows import Data, take
 from cpstat.engines.base import ByRow, Engine
 from cpstat.engines.ranked import Outputs, Ranked, at_rows
 from cpstat.evidence.record import Components
-from cpstat.results.check import Remark
+from cpstat.results.audit import Remark
 from cpstat.warning import warn
 
 POOLED = "pooled"

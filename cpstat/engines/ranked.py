@@ -9,9 +9,13 @@ import numpy as np
 
 from cpstat.arrays.inputs import Array
 from cpstat.arrays.intervals import PValues, most_conforming, search_bounds
-from cpstat.arrays.p_values import inductive_p_values
-from cpstat.arrays.ranks import conformal_rank, exceeds, fewest_calibration_rows
-from cpstat.arrays.urn import effective_calibration_size
+from cpstat.arrays.p_values import (
+    conformal_rank,
+    exceeds,
+    fewest_calibration_rows,
+    inductive_p_values,
+)
+from cpstat.arrays.uniformity import effective_calibration_size
 from cpstat.calibration.calibrator import Calibrator, effective_size, variance_factor
 from cpstat.calibration.copies import RowScores
 from cpstat.calibration.mondrian import Partition
@@ -22,7 +26,7 @@ from cpstat.engines.components import Component, Recipe
 from cpstat.evidence.record import Categories
 from cpstat.guarantees import Guarantee, Kind, marginal, nominal
 from cpstat.report.disclosure import Quoting
-from cpstat.results.check import Remark
+from cpstat.results.audit import Remark
 from cpstat.scores.base import score_rows
 from cpstat.warning import warn
 

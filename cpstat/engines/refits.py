@@ -10,15 +10,14 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from cpstat.arrays.inputs import Array
 from cpstat.arrays.intervals import grid_hull, probe_count
-from cpstat.arrays.p_values import inductive_p_values
-from cpstat.arrays.ranks import conformal_rank, exceeds
+from cpstat.arrays.p_values import conformal_rank, exceeds, inductive_p_values
 from cpstat.arrays.ridge import RidgeFit, accepted_range, line_counts
 from cpstat.data.rows import Data, row_hashes, stack, take
 from cpstat.engines.base import ByRow, Engine
 from cpstat.models.estimators import Model, fit_model, predictions
 from cpstat.models.linear import dense
-from cpstat.results.check import Remark
-from cpstat.results.cost import Cost
+from cpstat.results.audit import Remark
+from cpstat.results.predictions import Cost
 from cpstat.scores.base import Score, score_calibration
 from cpstat.warning import warn
 

@@ -19,8 +19,13 @@ from cpstat.arrays.inputs import (
     require_probabilities,
     stream,
 )
-from cpstat.arrays.p_values import conformal_p_values, smoothing_draws
-from cpstat.arrays.ranks import conformal_quantile, exact_alpha, exceeds
+from cpstat.arrays.p_values import (
+    conformal_p_values,
+    conformal_quantile,
+    exact_alpha,
+    exceeds,
+    smoothing_draws,
+)
 from cpstat.data.reference import MOST_ROWS, Reference, sample_positions
 from cpstat.data.rows import (
     as_column,
@@ -36,7 +41,7 @@ from cpstat.data.seen import SeenRows
 from cpstat.guarantees import claimed
 from cpstat.report.disclosure import Quoting
 from cpstat.results import Sets
-from cpstat.results.check import Remark
+from cpstat.results.audit import Remark
 
 
 def completed(

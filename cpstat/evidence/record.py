@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from cpstat.arrays.inputs import Array, RandomState
-from cpstat.arrays.urn import Urns
+from cpstat.arrays.uniformity import Urns
 from cpstat.data.reference import Reference
 from cpstat.data.rows import row_names
 from cpstat.evidence.outside import (
@@ -26,7 +26,7 @@ from cpstat.evidence.outside import (
 from cpstat.frozen import ArrayResult, Result, plain
 from cpstat.guarantees import Guarantee
 from cpstat.report.text import percent
-from cpstat.results.check import Remark
+from cpstat.results.audit import Remark
 from cpstat.results.stability import Stability
 
 
@@ -159,7 +159,7 @@ class Evidence(ArrayResult):
     ) -> "Evidence":
         """Audit any split conformal predictor from its nonconformity scores.
 
-        ``test`` holds each test row's score at its true outcome. Larger scores are stranger.
+        ``test`` holds each test row's score at its true outcome. Larger scores conform less.
         ``X``, the test rows' columns, lets the audit look for weak subgroups; with
         ``X_calibration`` it also looks for columns that have shifted.
         """

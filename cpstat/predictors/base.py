@@ -12,8 +12,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from cpstat.arrays.inputs import Array, RandomState, as_seed, require_choice, stream
-from cpstat.arrays.p_values import smoothing_draws
-from cpstat.arrays.ranks import exact_alpha, exceeds
+from cpstat.arrays.p_values import exact_alpha, exceeds, smoothing_draws
 from cpstat.calibration.copies import flattery, score_better, share_of, suspect_copies
 from cpstat.data.reference import MOST_ROWS, Reference
 from cpstat.data.rows import (
@@ -38,7 +37,7 @@ from cpstat.models.training_rows import sign_of_training
 from cpstat.predictors.method import describe, method_of
 from cpstat.report.disclosure import Quoting
 from cpstat.results import Intervals, Sets
-from cpstat.results.check import Remark
+from cpstat.results.audit import Remark
 from cpstat.scores.base import Score
 from cpstat.version import __version__
 from cpstat.warning import CopiesWarning, warn
@@ -185,7 +184,7 @@ class ConformalPredictor(BaseEstimator):
             classes = distinct_labels(data.y)
         engine = self._build(data, classes, verb)
         rng = stream(self.seed_, "reference")
-        sample = data[rng.permutation(Units(data, rng).delegates)[:MOST_ROWS]]
+        sample = data[rng.permutation(Units(data, rng).representatives)[:MOST_ROWS]]
         self._reference = Reference.of(sample.X, sample.y, classify)
         seen = SeenRows.of(row_hashes(data.X, data.y), data.groups)
         copied = suspect_copies(data, seen)
@@ -245,7 +244,7 @@ class ConformalPredictor(BaseEstimator):
         test = Data.of(X, y, groups, self._classify)
         alpha, hashes = _level(engine, alpha, smooth), row_hashes(test.X, test.y)
         if test.groups is not None:
-            chosen = np.sort(Units(test, stream(self.seed_, "test groups")).delegates)
+            chosen = np.sort(Units(test, stream(self.seed_, "test groups")).representatives)
             test, hashes = test[chosen], hashes[chosen]
         outcome, u = engine.outcome(test.y), self._draws(test.X, True, seed)
         seen = engine.by_block(

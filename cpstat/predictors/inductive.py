@@ -62,7 +62,7 @@ class InductiveCP(RankingMixin, ConformalPredictor):
     ----------
     estimator_, calibration_scores_, n_calibration_, classes_, seed_
     effective_sample_size_
-        With ``weights``, what the calibration rows are worth.
+        With ``weights``, the calibration rows' effective sample size.
     """
 
     estimator: Any

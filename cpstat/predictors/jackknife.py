@@ -143,7 +143,7 @@ def _require_folds(splits: list[Split], units: Units) -> None:
         len(np.unique(units.of_row[train])) + len(rows) == len(units) and len(rows)
         for train, rows in splits
     )
-    if not (whole and np.array_equal(held_out, np.sort(units.delegates))):
+    if not (whole and np.array_equal(held_out, np.sort(units.representatives))):
         raise ValueError(
             "CV+ needs folds that hold out every row once and train on all the others. "
             "Use a splitter such as KFold, or CrossCP for other splits."

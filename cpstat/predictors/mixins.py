@@ -8,15 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cpstat.arrays.inputs import Array, RandomState, as_vector, stream
-from cpstat.arrays.ranks import exceeds, fewest_calibration_rows, working_alpha
+from cpstat.arrays.p_values import exceeds, fewest_calibration_rows, working_alpha
 from cpstat.data.rows import take
 from cpstat.engines.base import ByRow
 from cpstat.engines.components import Component
 from cpstat.engines.ranked import Outputs
 from cpstat.evidence.record import Evidence, StabilityRecord
 from cpstat.results import Intervals, Stability
-from cpstat.stability.margins import Epsilon, Margin
-from cpstat.stability.measuring import held_out_errors, measure_stability
+from cpstat.stability import Epsilon, Margin, held_out_errors, measure_stability
 from cpstat.warning import warn
 
 # The test rows on which evaluate measures stability, at most.

@@ -17,7 +17,7 @@ from cpstat.guarantees import HULL, Guarantee, nominal
 from cpstat.models.estimators import Model, classifies, fit_model
 from cpstat.models.linear import ridge_fit
 from cpstat.predictors.base import Choices, ConformalPredictor
-from cpstat.results.cost import Cost
+from cpstat.results.predictions import Cost
 from cpstat.scores.base import score_calibration
 from cpstat.scores.catalogue import Nonconformity, as_score
 from cpstat.scores.residuals import AbsoluteError, BandScore
@@ -71,7 +71,7 @@ class TransductiveCP(ConformalPredictor):
                 "TransductiveCP takes the absolute error or a function as its nonconformity. "
                 "For intervals that adapt, use InductiveCP or CrossCP."
             )
-        train = data[np.sort(Units(data, stream(self.seed_, "splits")).delegates)]
+        train = data[np.sort(Units(data, stream(self.seed_, "splits")).representatives)]
         outcome = train.y if classes is None else label_codes(train.y, classes)
         started = time.perf_counter()
         self.estimator_ = fitted = fit_model(self.estimator, train, self.seed_)

@@ -1,12 +1,15 @@
-"""Pages and notebook views. Jinja escapes every value, so a user's text stays text."""
+"""Pages, notebook views and figures. Jinja escapes every value, so a user's text stays text."""
 
 import base64
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from cpstat.report.charts import Chart
 from cpstat.report.text import p_text, percent, value_text
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 def _image_address(chart: Chart) -> str:
@@ -46,3 +49,11 @@ def _gauge(audit: Any) -> dict[str, float]:
 def audit_page(audit: Any) -> str:
     overview = {chart.title for chart in audit.charts}
     return render("audit.html", audit=audit, gauge=_gauge(audit), overview=overview)
+
+
+class Charted:
+    def plot(self: Any) -> "Figure":
+        """Draw the result's charts on a new pyplot figure."""
+        from cpstat.report.plots import show
+
+        return show(self.charts)

@@ -1,7 +1,6 @@
 """What cpstat returns. Every result is frozen, prints well, and has to_dict and to_frame."""
 
-from cpstat.results.audit import Audit
-from cpstat.results.check import VERDICTS, Check
+from cpstat.results.audit import VERDICTS, Audit, Check
 from cpstat.results.predictions import Intervals, Sets
 from cpstat.results.stability import Stability, StabilityBound
 

@@ -10,9 +10,8 @@ from cpstat.arrays.inputs import require_choice
 from cpstat.frozen import Result
 from cpstat.report.charts import Chart
 from cpstat.report.files import FilePath, deliver, strict_json
-from cpstat.report.pages import render
+from cpstat.report.pages import Charted, render
 from cpstat.report.text import paragraph, percent, value_text
-from cpstat.results.charted import Charted
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Prediction sets and intervals."""
+"""Prediction sets and intervals, and what making them will cost."""
 
 from dataclasses import dataclass, field
 from html import escape
@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from cpstat.arrays.inputs import Array
-from cpstat.frozen import ArrayResult
+from cpstat.frozen import ArrayResult, Result
 from cpstat.guarantees import Guarantee
 
 
@@ -78,3 +78,19 @@ class Intervals(_Predictions):
 
     def __len__(self) -> int:
         return len(self.lower)
+
+
+@dataclass(frozen=True, repr=False)
+class Cost(Result):
+    """``refits`` is an upper limit. ``seconds`` is an estimate from the time of one fit."""
+
+    refits: int
+    seconds: float
+
+    def to_frame(self) -> pd.DataFrame:
+        return pd.DataFrame([self.to_dict()])
+
+    def __repr__(self) -> str:
+        units = (("days", 86_400), ("hours", 3_600), ("minutes", 60))
+        unit, length = next((u for u in units if self.seconds >= 2 * u[1]), ("seconds", 1))
+        return f"up to {self.refits:,} refits, roughly {self.seconds / length:,.0f} {unit}"

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from cpstat.arrays.inputs import Array, as_count
-from cpstat.arrays.ranks import exact_alpha
+from cpstat.arrays.p_values import exact_alpha
 from cpstat.arrays.stability import coverage_ceiling, coverage_floor
 from cpstat.frozen import ArrayResult, Result
 from cpstat.report.charts import Chart, Layer
+from cpstat.report.pages import Charted
 from cpstat.report.text import paragraph, percent, rounded_up, value_text
-from cpstat.results.charted import Charted
 
 
 @dataclass(frozen=True, repr=False)

@@ -12,21 +12,20 @@ from sklearn.compose import TransformedTargetRegressor
 from sklearn.linear_model import QuantileRegressor
 
 from cpstat.arrays.inputs import Array, require_choice
-from cpstat.arrays.ranks import exact_alpha
+from cpstat.arrays.p_values import exact_alpha
 from cpstat.data.rows import Data, take
 from cpstat.models.estimators import (
     fit_model,
     is_estimator,
     is_fitted,
     predictions,
+    seeded_clone,
     thawed,
     transformed,
     unwrap,
 )
-from cpstat.models.seeding import seeded_clone
 from cpstat.scores.base import Score, TrainingRows
-from cpstat.scores.difficulty import SideModel
-from cpstat.scores.residuals import BandScore, as_limits
+from cpstat.scores.residuals import BandScore, SideModel, as_limits
 
 _LOSSES = ("loss", "objective", "loss_function")
 

@@ -15,7 +15,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from tqdm import tqdm
 
 from cpstat.arrays.inputs import RandomState, as_count, as_seed
-from cpstat.arrays.ranks import exact_alpha
+from cpstat.arrays.p_values import exact_alpha
 from cpstat.calibration.copies import flattery
 from cpstat.calibration.weights import row_weights
 from cpstat.data.rows import Data, digest, row_hashes, warn_of_missing_codes

@@ -124,7 +124,7 @@ def _one_run(
     model = clone(predictor).set_params(random_state=as_seed(rng))
     classes = distinct_labels(data.y) if classifies(predictor) else None
     model._learn(data[np.flatnonzero(place[units.of_row] < size)], classes=classes)
-    test = data[units.delegates[place >= most]]
+    test = data[units.representatives[place >= most]]
     ranks = model.component_p_values(test.X, test.y, smooth=True)
     if ranks.shape[1] < 2:
         raise ValueError("One component cannot disagree with itself. Use 2 or more.")

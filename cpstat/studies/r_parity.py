@@ -11,8 +11,7 @@ from sklearn.ensemble import RandomForestRegressor
 from cpstat.arrays.inputs import Array, RandomState, as_count, as_seed, stream
 from cpstat.data.rows import Data, as_quantity
 from cpstat.data.splits import Units
-from cpstat.models.forests.r_columns import MOST_LEVELS, as_frame
-from cpstat.models.forests.r_forest import RForestRegressor
+from cpstat.models.forests.r_forest import MOST_LEVELS, RForestRegressor, as_frame
 from cpstat.models.forests.r_session import call_r
 from cpstat.predictors.forest import ForestOOB
 from cpstat.report.charts import Chart, Layer

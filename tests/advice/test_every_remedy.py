@@ -11,6 +11,7 @@ import cpstat
 from benchmarks.promise_cells import ESTIMATED, learner, settings
 from benchmarks.promise_rows import POPULATIONS
 from cpstat.calibration.mondrian import mondrian_parts
+from cpstat.guarantees import NO_BOUND
 from cpstat.scores.catalogue import as_score
 from tests.reference.offers import all_remedies
 
@@ -80,7 +81,7 @@ def check_what_it_says(before, after, text):
             before.kind,
             pytest.approx(before.coverage, abs=0.02),
         )
-    else:
+    elif after.conditions != (NO_BOUND,):
         each = any("within each" in condition for condition in after.conditions)
         assert each == ("guarantees each" in text)
         assert after.kind == before.kind or "approximate" in (after.kind, before.kind)

@@ -12,7 +12,7 @@ from scipy import optimize, stats
 from cpstat.arrays import bags, tally
 from cpstat.arrays import stability as bounds
 from cpstat.arrays.jackknife import LeftOutErrors, cv_plus_coverage, smallest_across
-from cpstat.arrays.ranks import exceeds
+from cpstat.arrays.p_values import exceeds
 from cpstat.arrays.stability import TreeNoise, measure
 from tests.reference import left_out as reference
 from tests.reference.tolerance import margin

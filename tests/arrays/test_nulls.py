@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from cpstat.arrays import error_counts, uniformity, urn
+from cpstat.arrays import error_counts, uniformity
 from tests.reference import uniformity as reference
 from tests.reference.tolerance import Z, margin, mean_margin
 
@@ -37,7 +37,7 @@ def test_anderson_darling_limit_has_the_moments_of_its_series():
 @pytest.mark.parametrize(("n", "m"), [(3, 7), (40, 15)])
 def test_simulated_urn_matches_real_p_values(n, m):
     rng, levels, runs = np.random.default_rng(0), np.array([0.07, 0.3, 0.33, 0.9]), 6_000
-    fast = urn.simulate_counts(n, m, levels, runs, rng)
+    fast = uniformity.simulate_counts(n, m, levels, runs, rng)
     slow = np.array(
         [(reference.urn_p_values(n, m, rng)[:, None] <= levels).sum(axis=0) for _ in range(runs)]
     )
@@ -48,7 +48,7 @@ def test_simulated_urn_matches_real_p_values(n, m):
 
 def test_variance_inflation_is_that_of_the_beta_binomial():
     ratio = stats.betabinom.var(50, 3, 8) / stats.binom.var(50, 3 / 11)
-    assert urn.variance_inflation(((10, 50),)) == pytest.approx(ratio)
+    assert uniformity.variance_inflation(((10, 50),)) == pytest.approx(ratio)
 
 
 @pytest.mark.parametrize(("n", "m"), [(300, 300), (300, 20_000), (20_000, 300), (math.inf, 300)])
@@ -74,7 +74,7 @@ def test_noise_area_is_the_mean_area_of_a_valid_predictor():
 
 
 def test_effective_calibration_size():
-    size = urn.effective_calibration_size
+    size = uniformity.effective_calibration_size
     assert size([np.arange(5), np.arange(5, 10)]) == pytest.approx(10)
     assert size([np.arange(5)] * 3) == pytest.approx(5)
     assert size([np.array([0, 1]), np.array([1])]) == pytest.approx(2**2 / (0.5**2 + 1.5**2))

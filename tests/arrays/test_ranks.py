@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from cpstat import CpstatWarning
 from cpstat.arrays import conformal_p_values, conformal_quantile
-from cpstat.arrays.ranks import conformal_rank, exceeds
+from cpstat.arrays.p_values import conformal_rank, exceeds
 from tests.reference import conformal
 from tests.reference.tolerance import margin
 

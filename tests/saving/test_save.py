@@ -248,7 +248,7 @@ def test_a_pickle_opens_in_its_own_version_only(monkeypatch):
 
 
 def test_any_table_and_any_label_come_back_as_they_were():
-    days = pd.date_range("2024-03-30", periods=3, tz="Europe/Oslo")
+    days = pd.to_datetime(["2024-03-30", "2024-03-31", "2024-04-02"]).tz_localize("Europe/Oslo")
     frame = pd.DataFrame(
         {
             "text": ["a", None, "NA"],

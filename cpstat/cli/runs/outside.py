@@ -127,7 +127,7 @@ def _outcomes(table: Table, target: str, claim: Claim, *, verbatim: bool) -> pd.
 def _one_row_per_group(table: Table, name: str, seed: int, text: list[str]) -> Table:
     """Rows of one group are not exchangeable with those of others, which the tests assume."""
     groups = read_groups(table, name, None, verbatim=table.match(name) in text)
-    rows = np.sort(Units(Data(None, groups, groups), stream(seed, "test groups")).delegates)
+    rows = np.sort(Units(Data(None, groups, groups), stream(seed, "test groups")).representatives)
     table.cells = table.cells.iloc[rows]
     table.notes.append(f"One random row stands for each of {counted(len(rows), 'group')}.")
     return table

@@ -12,7 +12,7 @@ import pandas as pd
 import cpstat
 from cpstat import datasets
 from cpstat.arrays.inputs import Array
-from cpstat.arrays.ranks import exact_alpha
+from cpstat.arrays.p_values import exact_alpha
 from cpstat.calibration.mondrian import MOST_CODES
 from cpstat.cli.console import Console
 from cpstat.cli.options import gather

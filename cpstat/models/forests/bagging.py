@@ -20,13 +20,13 @@ from cpstat.models.estimators import (
     predictions,
     probabilities,
     require_finite,
+    seeded_clone,
     thawed,
     unwrap,
 )
 from cpstat.models.forests import scikit
 from cpstat.models.forests.view import ForestView, require_forest
-from cpstat.models.seeding import seeded_clone
-from cpstat.results.check import Remark
+from cpstat.results.audit import Remark
 from cpstat.warning import warn
 
 PREPROCESSED = (
@@ -202,7 +202,7 @@ class OutOfBag:
         self.faults += [UNEVEN] * drawn_unevenly(out)
         self.n_units, self.n_unscored = len(out), int((~scored).sum())
         self.out_chance = self._out_chance(out)
-        self.out, self.rows = out[scored] if self.n_unscored else out, units.delegates[scored]
+        self.out, self.rows = out[scored] if self.n_unscored else out, units.representatives[scored]
         every = np.array_equal(self.rows, np.arange(len(data)))
         outputs = view.out_of_bag(data.X if every else take(data.X, self.rows), self.out)
         self.outputs = require_finite(outputs, "The forest")

@@ -1,19 +1,26 @@
-"""Results and fitted models as the fields of R lists."""
+"""Results and fitted models as R holds them: the fields of a list, a pointer, and bytes.
 
-from dataclasses import fields, is_dataclass, replace
+The bytes are there because a pointer does not survive saveRDS.
+"""
+
+import warnings
+from dataclasses import dataclass, fields, is_dataclass, replace
 from inspect import getmembers
 from typing import Any
 
 from sklearn.base import BaseEstimator, is_classifier
+from sklearn.exceptions import InconsistentVersionWarning
 
 from cpstat.advice.wording import snake_case
-from cpstat.bridge.stored import Live, store
 from cpstat.calibration.weights import EstimatedWeights
 from cpstat.evidence.record import Categories, Evidence
 from cpstat.models.r.values import to_r
 from cpstat.results import Audit, Intervals, Sets, Stability
 from cpstat.results.comparison import Comparison
 from cpstat.results.reproduction import Reproduction
+from cpstat.saving.archive import from_bytes, to_bytes
+from cpstat.saving.pickles import from_pickle
+from cpstat.warning import VersionWarning, warn
 
 # What a fitted model shows. The trailing underscore is scikit-learn's habit, not R's.
 FITTED = (
@@ -84,3 +91,38 @@ def _fields(value: Any) -> dict[str, Any]:
     if isinstance(value, Comparison):
         found |= {part: value.to_frame(part) for part in ("summary", "differences", "runs")}
     return found
+
+
+class RestoreError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Live:
+    """A box that reticulate leaves unconverted."""
+
+    value: Any
+
+
+def store(value: Any, without_rows: bool) -> dict[str, Any]:
+    """``without_rows`` leaves out the X of an Evidence, when R has that table already."""
+    data = bytearray(to_bytes(replace(value, X=None) if without_rows else value))
+    return {"live": Live(value), "bytes": data, "rows_apart": without_rows}
+
+
+def restore(data: bytes, pickled_with: str | None, rows: Any = None) -> Live:
+    """Only the pickles of earlier versions come with the versions that made them."""
+    try:
+        if pickled_with is None:
+            value = from_bytes(data, "This object", trusted=None)
+        else:
+            with warnings.catch_warnings(record=True, action="always") as raised:
+                value = from_pickle(data)
+            if any(w.category is InconsistentVersionWarning for w in raised):
+                text = f"This model may not predict as it did. It was saved with {pickled_with}."
+                warn(f"{text} Fit it again, as in update(model).", VersionWarning)
+    except Exception as error:  # Unpickling can raise anything.
+        raise RestoreError(f"{error} A model can be fitted again with update(model).") from error
+    return Live(
+        replace(value, X=rows) if isinstance(value, Evidence) and rows is not None else value
+    )

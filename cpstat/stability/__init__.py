@@ -1,1 +1,0 @@
-"""The stability of a fitted model, and the margins and bounds that follow from it."""
