@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +12,7 @@ from scipy import stats
 from cpstat.arrays.inputs import Array
 from cpstat.arrays.mean_interval import mean_interval
 from cpstat.arrays.uniformity import UniformityNull, ks_statistic
+from cpstat.report.charts import Layer
 from cpstat.results.reproduction import Claim, Measurement
 
 # How closely a value can be read from a printed plot.
@@ -98,3 +100,9 @@ class Statement:
         if not self.testable:
             rule, holds = f"{rule} This run is too small to judge that.", None
         return Claim(self.name, self.claim, self.paper, measured, rule, holds)
+
+
+def mean_line(x: ArrayLike, repeats: ArrayLike, label: str, role: Any = "observed") -> list[Layer]:
+    """The mean of the rows of ``repeats``, in a band of pointwise 95% intervals."""
+    mean, low, high = np.array([mean_interval(column) for column in np.transpose(repeats)]).T
+    return [Layer("band", x, low, high, role=role), Layer("line", x, mean, label=label, role=role)]

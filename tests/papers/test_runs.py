@@ -10,13 +10,9 @@ import pytest
 
 import cpstat
 from cpstat.papers import linusson2017, wang2023
-from cpstat.papers.linusson2017.claims import paper_claims
-from cpstat.papers.linusson2017.experiment import Splits, _describe, one_split
-from cpstat.papers.linusson2017.shortcuts import Rows
+from cpstat.papers.linusson2017 import Rows, Splits, _describe, one_split, paper_claims
 from cpstat.papers.repeats import Runner
-from cpstat.papers.wang2023.experiment import why_not_r
-from cpstat.papers.wang2023.methods import METHODS, compare_methods
-from cpstat.papers.wang2023.settings import Size
+from cpstat.papers.wang2023 import METHODS, Size, compare_methods, why_not_r
 
 
 @pytest.fixture(scope="module")

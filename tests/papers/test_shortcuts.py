@@ -6,10 +6,8 @@ from sklearn.ensemble import RandomForestClassifier
 
 import cpstat
 from cpstat.arrays.merging import apply_rule
-from cpstat.papers.linusson2017.experiment import RULES
-from cpstat.papers.linusson2017.shortcuts import Counts, Rows, component_scores, smaller_forests
-from cpstat.papers.wang2023.experiment import first_trees
-from cpstat.papers.wang2023.settings import forest
+from cpstat.papers.linusson2017 import RULES, Counts, Rows, component_scores, smaller_forests
+from cpstat.papers.wang2023 import first_trees, forest
 
 K, M = 4, 100
 

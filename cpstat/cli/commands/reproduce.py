@@ -30,8 +30,7 @@ def reproduce_command(paper: str, out: str, quick: bool, jobs: int, seed: int, q
         raise click.BadParameter("Give a number of workers, or -1 for all.", param_hint="--jobs")
     # The reproduction draws its own bar.
     with open_console(steps=1, quiet=True):
-        from cpstat.papers import reproduce
-        from cpstat.papers.folder import PAGE
+        from cpstat.papers.reproduction import PAGE, reproduce
 
         result = reproduce(
             paper, out, quick=quick, n_jobs=jobs, progress=not quiet, random_state=seed

@@ -1,23 +1,89 @@
-"""A reproduction as a folder: a page, claims.json and a PNG file per figure."""
+"""From the name of a paper to a folder: a page, claims.json and a PNG file per figure."""
 
 import json
 import os
+import platform
 import tempfile
+from importlib import import_module
+from numbers import Integral
 from os import PathLike
 from pathlib import Path
 
+from cpstat.arrays.inputs import RandomState, as_seed, require_choice
+from cpstat.papers.repeats import Runner
 from cpstat.report.pages import render
-from cpstat.report.plots import image
-from cpstat.results.reproduction import Reproduction
+from cpstat.results.reproduction import QUICK, Reproduction
+from cpstat.version import __version__
 
+PAPERS = ("linusson2017", "wang2023")
 PAGE, CLAIMS, FIGURE = "index.html", "claims.json", "figure-{}.png"
+
+
+def reproduce(
+    paper: str,
+    out: str | PathLike[str],
+    *,
+    quick: bool = False,
+    n_jobs: int | None = None,
+    progress: bool = False,
+    random_state: RandomState = 0,
+) -> Reproduction:
+    """Run a paper's experiments, and say which of its claims hold.
+
+    Parameters
+    ----------
+    paper
+        ``"linusson2017"``, on aggregated predictors, or ``"wang2023"``, on forest intervals.
+    out
+        The folder for ``index.html``, ``claims.json`` and the figures. It is made if need be.
+        Only the files of an earlier reproduction of the same paper are ever replaced.
+    quick
+        Use fewer rows and repeats. That takes seconds and not minutes, and leaves many claims
+        undecided.
+    n_jobs
+        The number of joblib workers, or -1 for one per core. It changes no number but the timings.
+    progress
+        Show a progress bar on stderr.
+    random_state
+        Seeds the data, the splits and the models.
+    """
+    require_choice(paper, "paper", PAPERS)
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise ValueError(f"n_jobs must be a number of workers, or -1 for all; got {n_jobs!r}.")
+    # Imported by name, so that other uses of cpstat need not wait for it.
+    seed, study = as_seed(random_state), import_module(f"cpstat.papers.{paper}")
+    folder = _check_folder(out, paper)
+
+    found = study.run(study.QUICK if quick else study.FULL, Runner(seed, n_jobs, progress))
+    libraries = ("numpy", "scipy", "sklearn")
+    result = Reproduction(
+        paper=paper,
+        citation=study.CITATION,
+        quick=bool(quick),
+        claims=found.claims,
+        figures=found.figures,
+        tables=found.tables,
+        notes=(QUICK, *found.notes) if quick else found.notes,
+        choices=found.choices,
+        provenance={
+            "Command": f"cpstat reproduce {paper} --out DIR --seed {seed}"
+            + (" --quick" if quick else ""),
+            "Versions": [
+                f"cpstat {__version__}",
+                f"Python {platform.python_version()}",
+                *(f"{name} {import_module(name).__version__}" for name in libraries),
+            ],
+        },
+    )
+    _write_folder(result, folder)
+    return result
 
 
 def _title(paper: str) -> str:
     return f"cpstat reproduction of {paper}"
 
 
-def check_folder(out: str | PathLike[str], paper: str) -> Path:
+def _check_folder(out: str | PathLike[str], paper: str) -> Path:
     """Refuse a folder that cannot be written, or where files of another origin would be lost."""
     if not isinstance(out, str | PathLike):
         raise TypeError(f"out must be the path of a folder; got {out!r}.")
@@ -49,15 +115,18 @@ def check_folder(out: str | PathLike[str], paper: str) -> Path:
     return folder
 
 
-def write_folder(result: Reproduction, out: Path) -> None:
+def _write_folder(result: Reproduction, out: Path) -> None:
     """Write every file or none, so that a failure leaves an earlier reproduction whole."""
+    # matplotlib is slow to import, and most uses of cpstat draw nothing.
+    from cpstat.report.plots import image
+
     claims = [claim.to_dict() for claim in result.claims]
     files = {FIGURE.format(figure.name): image(figure.charts, "png") for figure in result.figures}
     files[CLAIMS] = (json.dumps(claims, allow_nan=False, indent=1) + "\n").encode()
     files[PAGE] = render("reproduction.html", result=result, title=_title(result.paper)).encode()
 
     # Again, because another run may have written there meanwhile.
-    check_folder(out, result.paper).mkdir(parents=True, exist_ok=True)
+    _check_folder(out, result.paper).mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out, prefix=".draft-") as name:
         drafts, moved = Path(name), []
         for file, content in files.items():
