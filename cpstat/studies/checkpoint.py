@@ -1,19 +1,22 @@
 """Results kept on disk as they arrive: a header line, then a line of JSON for each."""
 
+import copyreg
+import hashlib
 import json
 import os
 import pickle
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+import joblib
+import numpy as np
 import pandas as pd
-from joblib.hashing import NumpyHasher
 
 from cpstat.report.files import deliver
 
@@ -67,47 +70,53 @@ class Checkpoint:
         )
 
 
-class _Hasher(NumpyHasher):
-    """Pickle knows a function by name only, so it would miss one that was edited and run again."""
+def _digest(obj: Any, met: dict[int, tuple[Any, str]], depth: int = 0) -> str:
+    """A hash of the value alone: it does not matter which equal parts are the same object."""
+    if obj is None or type(obj) in (bool, int, float, complex, str, bytes):
+        return repr(obj)
+    if id(obj) not in met:
+        # The object is kept, or a later one could be given its id.
+        met[id(obj)] = obj, f"back to depth {depth}"
+        parts = [_digest(part, met, depth + 1) for part in _parts(obj)]
+        ordered = sorted(parts) if type(obj) in (set, frozenset, dict) else parts
+        met[id(obj)] = obj, hashlib.sha256(repr([type(obj).__name__, ordered]).encode()).hexdigest()
+    return met[id(obj)][1]
 
-    def __init__(self) -> None:
-        super().__init__(hash_name="sha256")
-        self._met: dict[Any, int] = {}
 
-    def save(self, obj: Any) -> None:
-        if isinstance(obj, FunctionType | type):
-            obj = self._definition(obj)
-        elif isinstance(obj, CodeType):
-            obj = [obj.co_code, obj.co_consts, obj.co_names]
-        elif isinstance(obj, ModuleType):
-            obj = obj.__name__
-        elif isinstance(obj, frozenset):
-            obj = set(obj)
-        elif isinstance(obj, pd.DataFrame):
-            # Equal frames can be laid out differently in memory.
-            obj = [[name, repr(column.dtype), column.to_numpy()] for name, column in obj.items()]
-        super().save(obj)
+def _parts(obj: Any) -> Iterable[Any]:
+    """What pickle would store, and also code: by its name alone, an edit would go unnoticed."""
+    if type(obj) in (list, tuple, set, frozenset, dict):
+        return obj.items() if isinstance(obj, dict) else obj
+    if isinstance(obj, FunctionType | type):
+        return _definition(obj)
+    if isinstance(obj, CodeType):
+        return [obj.co_code, obj.co_consts, obj.co_names]
+    if isinstance(obj, ModuleType):
+        return [obj.__name__]
+    if isinstance(obj, pd.DataFrame):
+        # Equal frames can be laid out differently in memory.
+        return [[name, repr(column.dtype), column.to_numpy()] for name, column in obj.items()]
+    if type(obj) in (np.ndarray, np.memmap) and not obj.dtype.hasobject:
+        return [joblib.hash(obj, "sha1")]
+    reducer = copyreg.dispatch_table.get(type(obj))
+    reduced = reducer(obj) if reducer else obj.__reduce_ex__(4)
+    if isinstance(reduced, str):
+        return [pickle.dumps(obj)]
+    return [list(part) if isinstance(part, Iterator) else part for part in reduced]
 
-    def save_reduce(self, func: Any, args: Any, *more: Any, obj: Any = None) -> None:
-        # Without pickle's memo, it does not matter which equal parts are the same object.
-        state, *items = more or [None]
-        self.save([func, list(args), state, [list(part or ()) for part in items[:2]]])
 
-    def _definition(self, obj: Any) -> list[Any]:
-        if obj in self._met:
-            return [self._met[obj]]
-        self._met[obj] = len(self._met)
-        package = str(obj.__module__).partition(".")[0]
-        version = getattr(sys.modules.get(package), "__version__", None)
-        released = package != "__main__" and (bool(version) or package in sys.stdlib_module_names)
-        parts: list[Any] = [obj.__module__, obj.__qualname__, str(version)]
-        if isinstance(obj, type):
-            return parts if released else [*parts, obj.__bases__, _members(obj)]
-        parts.append([cell.cell_contents for cell in obj.__closure__ or ()])
-        if released:
-            return parts
-        used = {n: obj.__globals__[n] for n in _names(obj.__code__) if n in obj.__globals__}
-        return [*parts, obj.__code__, obj.__defaults__, obj.__kwdefaults__, used]
+def _definition(obj: Any) -> list[Any]:
+    package = str(obj.__module__).partition(".")[0]
+    version = getattr(sys.modules.get(package), "__version__", None)
+    released = package != "__main__" and (bool(version) or package in sys.stdlib_module_names)
+    parts: list[Any] = [obj.__module__, obj.__qualname__, str(version)]
+    if isinstance(obj, type):
+        return parts if released else [*parts, obj.__bases__, _members(obj)]
+    parts.append([cell.cell_contents for cell in obj.__closure__ or ()])
+    if released:
+        return parts
+    used = {n: obj.__globals__[n] for n in _names(obj.__code__) if n in obj.__globals__}
+    return [*parts, obj.__code__, obj.__defaults__, obj.__kwdefaults__, used]
 
 
 def _names(code: CodeType) -> Iterator[str]:
@@ -132,8 +141,8 @@ def _members(cls: type) -> dict[str, Any]:
 
 def identity(value: Any) -> str:
     try:
-        return str(_Hasher().hash(value))
-    except (pickle.PicklingError, TypeError, RecursionError) as error:
+        return _digest([value], {})
+    except (pickle.PicklingError, AttributeError, TypeError, RecursionError) as error:
         raise TypeError(
             "A checkpoint must recognise each predictor again, but one holds something that "
             f"cannot be pickled ({error.args[0]}). Remove that, or leave the checkpoint out."

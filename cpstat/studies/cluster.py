@@ -31,6 +31,7 @@ class _Backend(AutoBatchingMixin, ParallelBackendBase):
         return 1 if n_jobs == 1 else max(2, sum(self._client.nthreads().values()))
 
     def get_nested_backend(self) -> tuple[Any, None]:
+        # joblib wants an instance here, and has no documented name for this backend's class.
         return SequentialBackend(nesting_level=1), None
 
     def submit(self, func: Callable[[], Any], callback: Any = None) -> Any:

@@ -1,10 +1,15 @@
-"""Several predictors over the same repeated splits."""
+"""Several predictors over the same repeated splits: the runs, their estimates and the best."""
 
+import math
+import textwrap
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import combinations
 from os import PathLike
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -14,21 +19,25 @@ from sklearn.base import clone
 from sklearn.utils.parallel import Parallel, delayed
 from tqdm import tqdm
 
-from cpstat.arrays.inputs import RandomState, as_count, as_seed
+from cpstat.arrays.inputs import Array, RandomState, as_count, as_seed, stream
+from cpstat.arrays.mean_interval import mean_interval
 from cpstat.arrays.ranks import exact_alpha
 from cpstat.calibration.copies import flattery
 from cpstat.calibration.weights import row_weights
 from cpstat.data.rows import Data, digest, row_hashes, warn_of_missing_codes
+from cpstat.data.splits import Split, Units
+from cpstat.evidence.record import Evidence
 from cpstat.models.estimators import classifies
 from cpstat.predictors.base import ConformalPredictor
 from cpstat.predictors.method import describe
-from cpstat.results.comparison import Comparison, Run
+from cpstat.report.charts import Chart, Layer
+from cpstat.report.disclosure import disclosed
+from cpstat.report.text import percent, value_text
+from cpstat.results.comparison import Comparison, Difference, Performance, Run, size_name
 from cpstat.studies.checkpoint import Checkpoint, identity
 from cpstat.studies.cluster import on_cluster
-from cpstat.studies.standings import comparison_charts, differences, performance, recommend
-from cpstat.studies.trials import Trials, is_weighted
 from cpstat.version import __version__
-from cpstat.warning import CopiesWarning, warn
+from cpstat.warning import CopiesWarning, CpstatWarning, MissingCodeWarning, warn
 
 Job = tuple[str, int]
 
@@ -38,6 +47,92 @@ _VERSIONS = (
     f"cpstat {__version__}, NumPy {np.__version__}, SciPy {scipy.__version__}, "
     f"scikit-learn {sklearn.__version__}"
 )
+
+
+@dataclass(frozen=True)
+class Trials:
+    """Everything but the predictor that decides a run. A split depends on its number alone."""
+
+    data: Data
+    weights: Array | None
+    alpha: float
+    test_size: float
+    seed: int
+
+    def split(self, number: int) -> Split:
+        units = Units(self.data, stream(self.seed, "comparison split", number))
+        return units.holdout(self.test_size, "test_size")
+
+    def run(self, name: str, predictor: Any, number: int) -> tuple[str, int, dict[str, Any]]:
+        """The name, the number, and a record of the measures, the warnings and the predictions."""
+        # A worker's warnings would never reach the user, and local ones would repeat every split.
+        with warnings.catch_warnings(
+            record=True, action="always", category=CpstatWarning
+        ) as raised:
+            # The comparison looks for these once, in all the rows.
+            for category in (CopiesWarning, MissingCodeWarning):
+                warnings.simplefilter("ignore", category)
+            try:
+                measures, outcome = self._measure(predictor, number)
+            except ValueError as error:
+                raise ValueError(f"{name}, on split {number}: {error}") from error
+        whole = {" ".join(str(warning.message).split()) for warning in raised}
+        record = {"measures": measures, "warnings": sorted(set(map(_reportable, raised)))}
+        return name, number, record | {"fingerprint": outcome, "whole warnings": sorted(whole)}
+
+    def _measure(self, predictor: Any, number: int) -> tuple[dict[str, Any], str]:
+        train_rows, test_rows = self.split(number)
+        train, test = self.data[train_rows], self.data[test_rows]
+        weights = np.ones(len(test)) if self.weights is None else self.weights[test_rows]
+        if not (counted := weights > 0).any():
+            raise ValueError("every test row has the weight 0. Hold out more rows.")
+        seed = as_seed(stream(self.seed, "comparison fit", number))
+        start = perf_counter()
+        model = clone(predictor).set_params(random_state=seed)
+        model.fit(train.X, train.y, groups=train.groups)
+        fitted = perf_counter()
+        evidence = model.evaluate(test.X, test.y, self.alpha, groups=test.groups)
+        evaluated = perf_counter()
+
+        def mean(values: Array) -> float:
+            return float(np.average(values[counted], weights=weights[counted]))
+
+        # Random splits are exchangeable, but a proof under weights is about other rows.
+        weighted = self.weights is not None or _is_weighted(predictor)
+        proved = evidence.guarantee.kind == "finite-sample" and not weighted
+        if evidence.task == "classification":
+            proved = proved and set(test.y.tolist()) <= set(train.y.tolist())
+        return {
+            "n_test": len(evidence),
+            "coverage": mean(evidence.covered),
+            "size": mean(evidence.sizes),
+            "infinite": mean(np.isinf(evidence.sizes)),
+            "proved": evidence.guarantee.coverage if proved else 0.0,
+            "fit_seconds": fitted - start,
+            "evaluate_seconds": evaluated - fitted,
+        }, _fingerprint(evidence)
+
+
+def _fingerprint(evidence: Evidence) -> str:
+    """What a run predicted, without the last digits, which threads can change."""
+    parts: list[Any] = [evidence.p_values, evidence.sizes, evidence.covered, evidence.prediction]
+    if evidence.task == "classification":
+        parts[-1] = evidence.prediction == evidence.y
+    numbers = np.array(parts, dtype=float).clip(-1e300, 1e300)
+    mixed = numbers @ stream(0, "fingerprint").random(len(evidence))
+    return " ".join(f"{number:.10g}" for number in mixed)
+
+
+def _reportable(warning: warnings.WarningMessage) -> str:
+    """Another library's text can quote any of the user's values, so only its kind is reported."""
+    if not issubclass(warning.category, CpstatWarning):
+        return f"A model raised a {warning.category.__name__}."
+    assert isinstance(warning.message, Warning)
+    return " ".join(disclosed(warning.message.args[0]).split())
+
+
+def _is_weighted(predictor: Any) -> bool:
+    return getattr(predictor, "weights", None) is not None
 
 
 def compare(
@@ -120,9 +215,9 @@ def compare(
         recommendation=recommendation,
         notes=(*_notes(trials, named), *doubts, *raised[:_MOST_WARNINGS]),
         summary=summary,
-        differences=differences(runs),
+        differences=tuple(_difference(runs, *pair) for pair in combinations(runs, 2)),
         runs=tuple(run for own in runs.values() for run in own),
-        charts=tuple(comparison_charts(runs, alpha, task, recommended)),
+        charts=tuple(_charts(runs, alpha, task, recommended)),
         n_resumed=n_resumed,
         provenance={
             **{f"Predictor: {name}": describe(predictor) for name, predictor in named.items()},
@@ -204,7 +299,10 @@ def _complete(
 
     def run(some: list[Job]) -> None:
         nonlocal n_resumed
-        for name, number, record in _run(trials, named, some, n_jobs):
+        # One at a time and in any order, so that each result is saved as soon as it exists.
+        parallel = Parallel(n_jobs=n_jobs, batch_size=1, return_as="generator_unordered")
+        fits = (delayed(trials.run)(name, named[name], number) for name, number in some)
+        for name, number, record in parallel(fits):
             done[name, number] = record
             if store and key(name, number) in store.records:
                 n_resumed += 1
@@ -232,14 +330,6 @@ def _settings_keys(trials: Trials, named: dict[str, Any]) -> dict[str, str]:
     return keys
 
 
-def _run(
-    trials: Trials, named: dict[str, Any], jobs: list[Job], n_jobs: int | None
-) -> Iterator[tuple[str, int, dict[str, Any]]]:
-    # One at a time and in any order, so that each result is saved as soon as it exists.
-    parallel = Parallel(n_jobs=n_jobs, batch_size=1, return_as="generator_unordered")
-    return parallel(delayed(trials.run)(name, named[name], number) for name, number in jobs)
-
-
 def _notes(trials: Trials, named: dict[str, Any]) -> tuple[str, ...]:
     notes = [
         "The intervals are for the mean over all random splits of these rows. They leave out the "
@@ -247,9 +337,146 @@ def _notes(trials: Trials, named: dict[str, Any]) -> tuple[str, ...]:
     ]
     if trials.weights is not None:
         notes.append("Test rows count by their weights, so the figures are for the shifted rows.")
-    elif weighted := [name for name, predictor in named.items() if is_weighted(predictor)]:
+    elif weighted := [name for name, predictor in named.items() if _is_weighted(predictor)]:
         notes.append(
             f"{', '.join(weighted)}: calibrated for shifted rows, but tested on rows that are not. "
             "To test under the shift, pass the same weights to compare."
         )
     return tuple(notes)
+
+
+# From the runs to the estimates, the recommendation and the charts
+
+RunsByName = Mapping[str, Sequence[Run]]
+
+# With no proof, the interval must rule out an error rate above this multiple of alpha.
+TOLERATED_ERRORS = 1.2
+_ROUNDING = 1e-12
+
+
+def _column(runs: Sequence[Run], field: str) -> Array:
+    return np.array([getattr(run, field) for run in runs], dtype=float)
+
+
+def performance(name: str, runs: Sequence[Run], alpha: float) -> Performance:
+    coverage, low, high = mean_interval(_column(runs, "coverage"))
+    size, size_low, size_high = mean_interval(_column(runs, "size"))
+    proved = min(run.proved for run in runs)
+    if high < 1 - alpha - _ROUNDING:
+        verdict = "violated"
+    elif low > 1 - alpha + _ROUNDING:
+        verdict = "conservative"
+    elif proved >= 1 - alpha - _ROUNDING or low >= 1 - TOLERATED_ERRORS * alpha:
+        verdict = "consistent"
+    else:
+        verdict = "inconclusive"
+    return Performance(
+        predictor=name,
+        verdict=verdict,
+        coverage=coverage,
+        coverage_low=max(low, 0.0),
+        coverage_high=min(high, 1.0),
+        size=size,
+        size_low=np.maximum(size_low, 0.0),
+        size_high=size_high,
+        proved=proved,
+        **{f: _column(runs, f).mean() for f in ("infinite", "fit_seconds", "evaluate_seconds")},
+    )
+
+
+def _difference(runs: RunsByName, first: str, second: str) -> Difference:
+    with np.errstate(invalid="ignore"):
+        coverage, size = (
+            _column(runs[first], field) - _column(runs[second], field)
+            for field in ("coverage", "size")
+        )
+    return Difference(first, second, *mean_interval(coverage), *mean_interval(size))
+
+
+def recommend(
+    summary: Sequence[Performance], runs: RunsByName, alpha: float, task: str
+) -> tuple[str | None, str]:
+    """The smallest of those that cover. Timings play no part, as they differ from run to run."""
+    asked = percent(1 - alpha)
+    covering = [row for row in summary if row.verdict in ("consistent", "conservative")]
+    bounded = [row for row in covering if math.isfinite(row.size)]
+    passed_over = _passed_over(summary, asked)
+    if not bounded:
+        lead = f"No predictor is recommended: none covers {asked}"
+        lead += " with a finite width." if covering else " on this evidence."
+        return None, " ".join([lead, *passed_over])
+    best = min(bounded, key=lambda row: row.size)
+    size = value_text(best.size)
+    smallest = (
+        f"the smallest sets, of {size} labels"
+        if task == "classification"
+        else f"the narrowest intervals, {size} wide"
+    )
+    sentences = [
+        f"Use {best.predictor}. Of those that cover {asked}, it has {smallest} on average."
+    ]
+    gaps = [_difference(runs, row.predictor, best.predictor) for row in bounded if row is not best]
+    if close := [gap.first for gap in gaps if gap.size_low is not None and gap.size_low <= 0]:
+        sentences.append(f"These splits do not show it to be smaller than {', '.join(close)}.")
+    return best.predictor, " ".join(sentences + passed_over)
+
+
+def _passed_over(summary: Sequence[Performance], asked: str) -> list[str]:
+    sentences = []
+    for row in summary:
+        if row.verdict == "violated":
+            sentences.append(f"{row.predictor} under-covers, at {percent(row.coverage)}.")
+        elif row.verdict == "inconclusive":
+            sentences.append(
+                f"{row.predictor} has no proof of {asked} and may cover only "
+                f"{percent(row.coverage_low)}; more splits would tell."
+            )
+        elif row.infinite:
+            sentences.append(
+                f"{row.predictor} gives infinite intervals in {percent(row.infinite)} of rows: it "
+                "needs more calibration rows or, if it is one-sided, limits on y."
+            )
+    return sentences
+
+
+_KEY = "Grey: single splits. Blue: their mean and its 95% interval."
+
+
+def _charts(runs: RunsByName, alpha: float, task: str, recommended: str | None) -> list[Chart]:
+    def values(field: str) -> dict[str, Array]:
+        return {name: _column(own, field) for name, own in runs.items()}
+
+    sizes, size = values("size"), size_name(task)
+    finite = {name: own for name, own in sizes.items() if np.isfinite(own).all()}
+    key = _KEY if len(finite) == len(sizes) else f"{_KEY} Infinite mean widths are not drawn."
+    caption = f"{_KEY} Dashed: the coverage that was asked."
+    charts = [_chart("Coverage", caption, "Share covered", values("coverage"), [1 - alpha])]
+    if finite:
+        charts.append(_chart("Size", key, size, finite))
+    if recommended is not None and len(finite) > 1:
+        gaps = {name: own - finite[recommended] for name, own in finite.items()}
+        del gaps[recommended]
+        caption = f"Each minus {recommended}, on the same split. {key}"
+        charts.append(_chart("Size against the recommended", caption, "Difference", gaps, [0]))
+    seconds = {
+        name: fit + values("evaluate_seconds")[name] for name, fit in values("fit_seconds").items()
+    }
+    caption = f"The time to fit and evaluate once, which depends on the machine. {_KEY}"
+    return [*charts, _chart("Cost", caption, "Seconds", seconds, [0])]
+
+
+def _chart(
+    title: str, caption: str, y_label: str, values: dict[str, Array], levels: Sequence[float] = ()
+) -> Chart:
+    places, table = np.arange(len(values), dtype=float), np.array(list(values.values()))
+    mean, low, high = np.array([mean_interval(row) for row in table]).T
+    beside = places[:, None] + np.linspace(-0.32, -0.1, table.shape[1])
+    edges = [-0.6, len(values) - 0.5]
+    layers = (
+        *(Layer("line", edges, [level, level], role="reference") for level in levels),
+        Layer("points", beside.ravel(), table.ravel(), role="reference"),
+        Layer("range", places, low, high),
+        Layer("points", places, mean),
+    )
+    wrap = partial(textwrap.fill, width=18, max_lines=2, placeholder="...")
+    return Chart(title, caption, "Predictor", y_label, layers, tuple(enumerate(map(wrap, values))))

@@ -34,7 +34,7 @@ ADVICE = {
     "with matched settings. Columns with few values are the usual reason: R stops splitting when "
     "the columns it drew are constant, and scikit-learn draws again. For R's own results, use "
     "`RForestRegressor`.",
-    "none": "Nothing needs mending.",
+    "none": "Nothing needs fixing.",
 }
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from cpstat.studies.trials import Trials
+from cpstat.studies.compare import Trials
 
 USUAL = "compare sold.csv --target price --splits 3 --json c.json"
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cpstat.studies.trials import Trials
+from cpstat.studies.compare import Trials
 
 FIT = "--target y --model extra-trees --trees 5"
 COMMANDS = {

@@ -3,16 +3,20 @@
 import os
 import subprocess
 import sys
+import threading
 import warnings
+from copy import deepcopy
 from types import ModuleType
 
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
+from scipy import sparse
 
 import cpstat
-from cpstat.studies.compare import compare
-from cpstat.studies.trials import Trials
+from cpstat.studies.checkpoint import identity
+from cpstat.studies.compare import Trials, compare
 from tests.reference.learners import Nearest, Slope, line
 
 X, y = line(120, np.random.default_rng(0))
@@ -142,3 +146,20 @@ def test_runs_in_threads_leave_the_callers_warnings_working(run):
     with joblib.parallel_config(backend="threading"):
         run(n_jobs=4, n_splits=30, checkpoint=None)
     assert warnings.filters == filters
+
+
+def test_identity_follows_the_value_and_not_the_object():
+    loop = [1]
+    loop.append(loop)
+    values = [1, 1.0, True, "1", b"1", [1], (1,), {1}, {1: 2}, {2: 1}, loop, len, abs, np.sin]
+    for last in (2, 3):
+        numbers = np.array([[1, last], [0, 1]])
+        values += [numbers, numbers.T, numbers.astype(object), sparse.csr_array(numbers)]
+        values += [pd.DataFrame(numbers), pd.Series(["a", str(last)]), np.random.default_rng(last)]
+        values.append(np.ma.masked_equal([2, 3], last))
+    found = list(map(identity, values))
+    assert len(set(found)) == len(values)
+    assert found == [identity(deepcopy(value)) for value in values]
+    assert identity([loop, loop]) == identity([loop, deepcopy(loop)])
+    with pytest.raises(TypeError, match="cannot be pickled"):
+        identity([threading.Lock()])

@@ -12,8 +12,7 @@ from sklearn.dummy import DummyRegressor
 
 import cpstat
 from cpstat.results.comparison import Run
-from cpstat.studies.compare import compare
-from cpstat.studies.standings import performance, recommend
+from cpstat.studies.compare import compare, performance, recommend
 from tests.reference.learners import Nearest, Slope, Votes, line
 from tests.reference.tolerance import margin, mean_margin
 
