@@ -2,11 +2,7 @@
 
 import click
 
-from cpstat.cli.commands.audit import audit_command
-from cpstat.cli.commands.compare import compare_command
-from cpstat.cli.commands.crosscheck import crosscheck_command
-from cpstat.cli.commands.predict import predict_command
-from cpstat.cli.commands.reproduce import reproduce_command
+from cpstat.cli.commands import audit, compare, crosscheck, predict, reproduce
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -15,8 +11,8 @@ def main() -> None:
     """Build conformal predictors and audit whether they keep their promise."""
 
 
-main.add_command(audit_command)
-main.add_command(compare_command)
-main.add_command(predict_command)
-main.add_command(crosscheck_command)
-main.add_command(reproduce_command)
+main.add_command(audit.audit_command)
+main.add_command(compare.compare_command)
+main.add_command(predict.predict_command)
+main.add_command(crosscheck.crosscheck_command)
+main.add_command(reproduce.reproduce_command)

@@ -3,16 +3,14 @@
 One that would have no effect is refused, lest the user believe that it had one.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
 
 import click
 from click.core import ParameterSource
 
 from cpstat.cli.models import ENSEMBLES, FORESTS
-from cpstat.cli.predictors import METHODS, STABLE, needs_forest
-
-Given = Mapping[str, Any]
+from cpstat.cli.options import Given
+from cpstat.cli.predictors import METHODS, STABILITY_OPTIONS, STABLE, needs_forest
 
 
 def flag(option: str) -> str:
@@ -25,7 +23,7 @@ def typed(context: click.Context, options: Iterable[str]) -> list[str]:
 
 
 def check_source(context: click.Context, given: Given) -> None:
-    if bool(given["file"]) == bool(given["example"]):
+    if bool(given["file"]) == bool(given.get("example")):
         context.fail("Give either a FILE or --example, such as --example ames.")
     if given["file"] and not given["target"]:
         context.fail("Name the column to predict with --target COLUMN.")
@@ -43,8 +41,36 @@ def check_predictors(
         context.fail(f"--trees applies only to --model {', '.join(ENSEMBLES)}.")
     if given["scheduler"] and typed(context, ["jobs"]):
         context.fail("With --scheduler the cluster's workers do the fits. Leave --jobs out.")
-    if reason := _unused(methods, given) or _on_bags(methods, models, given) or _on_scores(given):
+    for reason in _conflicts(given, methods, models):
         context.fail(reason)
+
+
+def _conflicts(given: Given, methods: Sequence[str], models: Sequence[str]) -> Iterator[str]:
+    for option in dict.fromkeys(name for method in METHODS.values() for name in method.options):
+        takers = [name for name, method in METHODS.items() if option in method.options]
+        if given[option] is not None and set(takers).isdisjoint(methods):
+            yield f"{flag(option)} applies only to --method {', '.join(takers)}."
+    subsampled = "inductive" in methods or given["resampling"] in (None, "subsample")
+    if given["calibration_size"] and not subsampled:
+        yield "--calibration-size applies only to --resampling subsample."
+    if given["holdout_size"] and not (given["recalibrate"] or "recalibrated" in methods):
+        yield "--holdout-size applies only to --method recalibrated, or with --recalibrate."
+    others = ("mondrian", "weights", "shift_to", "curve", "quantile", "exceed")
+    if given["recalibrate"] and (stray := [flag(o) for o in others if given.get(o)]):
+        yield f"--recalibrate does not combine with {stray[0]}. Leave one of them out."
+
+    if any(needs_forest(m, given["bags"]) for m in methods) and set(models).isdisjoint(FORESTS):
+        yield f"A forest's own bags need --model {' or '.join(FORESTS)}. Or use --method cv-plus."
+    takers = [method for method in methods if "components" in METHODS[method].options]
+    if given["bags"] == "forest" and given["components"] and takers == ["jackknife-plus-ab"]:
+        yield "With --bags forest, --trees is the number of bags. Leave --components out."
+
+    if given["weights"] and given["shift_to"]:
+        yield "--shift-to estimates the weights that --weights gives. Use only one."
+    if given["mondrian_bins"] and not given["mondrian"]:
+        yield "--mondrian-bins needs --mondrian prediction, or --mondrian with a numeric column."
+    if given["limits"] and not given["limits"][0] < given["limits"][1]:
+        yield "--limits LOW HIGH needs LOW below HIGH. For no limit, write -inf or inf."
 
 
 def check_one_predictor(context: click.Context, given: Given) -> None:
@@ -54,53 +80,11 @@ def check_one_predictor(context: click.Context, given: Given) -> None:
         context.fail(
             f"--method {method} fits one model here, so --scheduler has nothing to spread."
         )
-    if reason := _on_stability(method, given):
-        context.fail(reason)
-
-
-def _unused(methods: Sequence[str], given: Given) -> str | None:
-    for option in dict.fromkeys(name for method in METHODS.values() for name in method.options):
-        takers = [name for name, method in METHODS.items() if option in method.options]
-        if given[option] is not None and set(takers).isdisjoint(methods):
-            return f"{flag(option)} applies only to --method {', '.join(takers)}."
-    subsampled = "inductive" in methods or given["resampling"] in (None, "subsample")
-    if given["calibration_size"] and not subsampled:
-        return "--calibration-size applies only to --resampling subsample."
-    if given["holdout_size"] and not (given["recalibrate"] or "recalibrated" in methods):
-        return "--holdout-size applies only to --method recalibrated, or with --recalibrate."
-    others = ("mondrian", "weights", "shift_to", "curve", "quantile", "exceed")
-    if given["recalibrate"] and (stray := [flag(o) for o in others if given.get(o)]):
-        return f"--recalibrate does not combine with {stray[0]}. Leave one of them out."
-    return None
-
-
-def _on_bags(methods: Sequence[str], models: Sequence[str], given: Given) -> str | None:
-    if any(needs_forest(m, given["bags"]) for m in methods) and set(models).isdisjoint(FORESTS):
-        return f"A forest's own bags need --model {' or '.join(FORESTS)}. Or use --method cv-plus."
-    takers = [method for method in methods if "components" in METHODS[method].options]
-    if given["bags"] == "forest" and given["components"] and takers == ["jackknife-plus-ab"]:
-        return "With --bags forest, --trees is the number of bags. Leave --components out."
-    return None
-
-
-def _on_scores(given: Given) -> str | None:
-    if given["weights"] and given["shift_to"]:
-        return "--shift-to estimates the weights that --weights gives. Use only one."
-    if given["mondrian_bins"] and not given["mondrian"]:
-        return "--mondrian-bins needs --mondrian prediction, or --mondrian with a numeric column."
-    if given["limits"] and not given["limits"][0] < given["limits"][1]:
-        return "--limits LOW HIGH needs LOW below HIGH. For no limit, write -inf or inf."
-    return None
-
-
-def _on_stability(method: str, given: Given) -> str | None:
-    for option in ("epsilon", "deflate", "nu", "y_range"):
-        if given[option] is not None and method not in STABLE:
-            return f"{flag(option)} applies only to --method {', '.join(STABLE)}."
+    if method not in STABLE and (stray := typed(context, STABILITY_OPTIONS)):
+        context.fail(f"{stray[0]} applies only to --method {', '.join(STABLE)}.")
     if given["y_range"] and method not in ("oob", "jackknife-plus-ab"):
-        return "--y-range applies only to --method oob, jackknife-plus-ab."
+        context.fail("--y-range applies only to --method oob, jackknife-plus-ab.")
     if given["deflate"] and given["epsilon"] is None:
-        return "--deflate needs --epsilon."
+        context.fail("--deflate needs --epsilon.")
     if given["epsilon"] == "a-priori" and not given["y_range"]:
-        return "--epsilon a-priori needs --y-range LOW HIGH."
-    return None
+        context.fail("--epsilon a-priori needs --y-range LOW HIGH.")

@@ -9,6 +9,7 @@ from typing import Any
 import click
 from tqdm import tqdm
 
+from cpstat.cli.options import Given
 from cpstat.warning import CopiesWarning, CpstatWarning, MissingCodeWarning
 
 
@@ -22,9 +23,12 @@ class Console:
         self._seen: set[str] = set()
         self.warnings: list[str] = []
 
+    def show(self, description: str) -> None:
+        self._bar.set_description_str(description)
+
     @contextmanager
     def step(self, description: str) -> Iterator[None]:
-        self._bar.set_description_str(description)
+        self.show(description)
         yield
         self._bar.update()
 
@@ -45,6 +49,12 @@ def print_result(text: str) -> None:
     """Escape what stdout cannot encode, as Python does for stderr, so no name causes a crash."""
     encoding = sys.stdout.encoding or "utf-8"
     click.echo(text.encode(encoding, "backslashreplace").decode(encoding))
+
+
+def print_written(result: object, given: Given) -> None:
+    if not given["quiet"]:
+        paths = (str(given[name]) for name in ("out", "json") if given.get(name))
+        print_result(f"{result}\n\nWrote {' and '.join(paths)}.")
 
 
 @contextmanager

@@ -33,39 +33,23 @@ def build_model(
 def _estimator(name: str, task: str, n_rows: int, trees: int, jobs: int) -> Any:
     from sklearn import compose, ensemble, linear_model, neighbors, preprocessing, svm, tree
 
+    classify = task == "classification"
+    if name == "linear":
+        # A full set of indicators is collinear, so both linear models carry a penalty.
+        return linear_model.LogisticRegression(max_iter=1000) if classify else linear_model.Ridge()
+    if name == "svm":
+        # SVR's defaults assume a target of unit scale.
+        scaled = {"transformer": preprocessing.StandardScaler(), "check_inverse": False}
+        return svm.SVC() if classify else compose.TransformedTargetRegressor(svm.SVR(), **scaled)
     forest = {"n_estimators": trees, "n_jobs": jobs}
     # Early stopping draws a stratified split, which fails on a class with one row.
     boosting = {"max_iter": trees, "early_stopping": False}
     nearest = {"n_neighbors": max(1, min(50, round(n_rows**0.5 / 2))), "n_jobs": jobs}
-    classifier, regressor = {
-        "forest": (
-            ensemble.RandomForestClassifier(**forest),
-            ensemble.RandomForestRegressor(**forest),
-        ),
-        "extra-trees": (
-            ensemble.ExtraTreesClassifier(**forest),
-            ensemble.ExtraTreesRegressor(**forest),
-        ),
-        "tree": (
-            tree.DecisionTreeClassifier(min_samples_leaf=5),
-            tree.DecisionTreeRegressor(min_samples_leaf=5),
-        ),
-        # A full set of indicators is collinear, so both linear models carry a penalty.
-        "linear": (linear_model.LogisticRegression(max_iter=1000), linear_model.Ridge()),
-        "boosting": (
-            ensemble.HistGradientBoostingClassifier(**boosting),
-            ensemble.HistGradientBoostingRegressor(**boosting),
-        ),
-        # SVR's defaults assume a target of unit scale.
-        "svm": (
-            svm.SVC(),
-            compose.TransformedTargetRegressor(
-                svm.SVR(), transformer=preprocessing.StandardScaler(), check_inverse=False
-            ),
-        ),
-        "knn": (
-            neighbors.KNeighborsClassifier(**nearest),
-            neighbors.KNeighborsRegressor(**nearest),
-        ),
+    module, family, arguments = {
+        "forest": (ensemble, "RandomForest", forest),
+        "extra-trees": (ensemble, "ExtraTrees", forest),
+        "tree": (tree, "DecisionTree", {"min_samples_leaf": 5}),
+        "boosting": (ensemble, "HistGradientBoosting", boosting),
+        "knn": (neighbors, "KNeighbors", nearest),
     }[name]
-    return classifier if task == "classification" else regressor
+    return getattr(module, family + ("Classifier" if classify else "Regressor"))(**arguments)

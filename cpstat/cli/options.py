@@ -1,7 +1,7 @@
 """What the commands share: their base, and the options on files, columns and reports."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, TypeVar
@@ -9,6 +9,9 @@ from typing import Any, TypeVar
 import click
 
 Callback = Callable[..., None]
+Decorator = Callable[[Callback], Callback]
+# The options of a command, by name, as click hands them over.
+Given = Mapping[str, Any]
 Record = TypeVar("Record")
 
 TABLE_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -31,13 +34,13 @@ class Share(click.ParamType):
         return share
 
 
-def gather(record: type[Record], values: Mapping[str, Any]) -> Record:
+def gather(record: type[Record], given: Given) -> Record:
     """Fill a dataclass from the options that are named after its fields."""
     names = [field.name for field in fields(record)]  # type: ignore[arg-type]
-    return record(**{name: values[name] for name in names if name in values})
+    return record(**{name: given[name] for name in names if name in given})
 
 
-def together(*options: Callable[[Callback], Callback]) -> Callable[[Callback], Callback]:
+def together(*options: Decorator) -> Decorator:
     def decorate(command: Callback) -> Callback:
         for option in reversed(options):
             command = option(command)
@@ -46,8 +49,12 @@ def together(*options: Callable[[Callback], Callback]) -> Callable[[Callback], C
     return decorate
 
 
-def columns_option(flag: str, purpose: str) -> Callable[[Callback], Callback]:
+def columns(flag: str, purpose: str) -> Decorator:
     return click.option(flag, metavar="COLUMN", multiple=True, help=f"{purpose} Repeatable.")
+
+
+def choice(flag: str, values: Iterable[str], purpose: str, **more: Any) -> Decorator:
+    return click.option(flag, type=click.Choice(list(values)), help=purpose, **more)
 
 
 def _delimiter(ctx: click.Context, param: click.Parameter, value: str | None) -> str | None:
@@ -57,43 +64,41 @@ def _delimiter(ctx: click.Context, param: click.Parameter, value: str | None) ->
     return value
 
 
-def report_options(default: str) -> Callable[[Callback], Callback]:
+def reports(default: str) -> Decorator:
     return together(
         click.option("--out", type=OUTPUT_FILE, default=default, help="The HTML report."),
         click.option("--json", type=OUTPUT_FILE, help="Also write the report as JSON."),
     )
 
 
-alpha_option = click.option(
-    "--alpha", default=0.1, help="Promised error rate: 0.1 is 90% coverage."
-)
-copies_option = click.option(
+alpha = click.option("--alpha", default=0.1, help="Promised error rate: 0.1 is 90% coverage.")
+copies = choice(
     "--copies",
-    type=click.Choice(["repeats", "separate"]),
-    help="Identical rows are repeats, of which one is kept, or separate observations.",
+    ["repeats", "separate"],
+    "Identical rows are repeats, of which one is kept, or separate observations.",
 )
-quiet_option = click.option("--quiet", is_flag=True, help="Print only warnings and errors.")
+quiet = click.option("--quiet", is_flag=True, help="Print only warnings and errors.")
 
-source_options = together(
+source = together(
     click.argument("file", type=TABLE_FILE, required=False),
-    click.option("--example", type=click.Choice(EXAMPLES), help="Embedded data, in place of FILE."),
+    choice("--example", EXAMPLES, "Embedded data, in place of FILE."),
 )
 
-column_options = together(
+roles = together(
     click.option("--target", metavar="COLUMN", help="The column to predict."),
-    click.option(
+    choice(
         "--task",
-        type=click.Choice(["classification", "regression"]),
-        help="By default, chosen from the target and reported.",
+        ["classification", "regression"],
+        "By default, chosen from the target and reported.",
     ),
     click.option("--groups", metavar="COLUMN", help="Keep rows with the same value together."),
-    columns_option("--drop", "Leave a column out."),
-    columns_option("--keep", "Keep a column that looks like an identifier."),
-    columns_option("--text", "Read a column as categories, exactly as written."),
-    columns_option("--number", "Read a column as numbers, though it has leading zeros."),
+    columns("--drop", "Leave a column out."),
+    columns("--keep", "Keep a column that looks like an identifier."),
+    columns("--text", "Read a column as categories, exactly as written."),
+    columns("--number", "Read a column as numbers, though it has leading zeros."),
 )
 
-file_options = together(
+reading = together(
     click.option("--sheet", metavar="NAME", help="The sheet of an xlsx workbook."),
     click.option("--encoding", metavar="NAME", default="utf-8-sig", help="Of CSV and TSV files."),
     click.option(
@@ -106,10 +111,8 @@ file_options = together(
         show_default=False,
         help="Whether a line names the columns. Without one, they are column1, column2, ...",
     ),
-    click.option("--decimal", type=click.Choice([".", ","]), help="Settles numbers like 1,234."),
-    click.option(
-        "--date-order", type=click.Choice(["dmy", "mdy"]), help="Settles dates like 01/02/2024."
-    ),
+    choice("--decimal", [".", ","], "Settles numbers like 1,234."),
+    choice("--date-order", ["dmy", "mdy"], "Settles dates like 01/02/2024."),
     click.option("--na", metavar="TEXT", multiple=True, help="A missing-value code. Repeatable."),
     click.option(
         "--not-na",
@@ -125,18 +128,15 @@ class Command(click.Command):
     """Refuses a repeated option, of which click would keep the last value and say nothing."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        # click shows how often an option was given only through its parser.
         _, _, given = self.make_parser(ctx).parse_args(list(args))
         for option, count in Counter(given).items():
-            if count > 1 and _has_one_value(option) and not ctx.resilient_parsing:
+            if count == 1 or not isinstance(option, click.Option) or ctx.resilient_parsing:
+                continue
+            if not option.multiple and (option.secondary_opts or not option.is_flag):
                 flags = " or ".join([*option.opts, *option.secondary_opts])
                 ctx.fail(
                     f"{flags} is given {count} times, but takes one value. Give it once, and run "
                     "the command again for another value."
                 )
         return super().parse_args(ctx, args)
-
-
-def _has_one_value(option: click.Parameter) -> bool:
-    if not isinstance(option, click.Option) or option.multiple:
-        return False
-    return not option.is_flag or bool(option.secondary_opts)

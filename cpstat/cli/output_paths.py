@@ -1,21 +1,21 @@
 """Checks output paths before the work starts, so that neither time nor a file is lost."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+
+from cpstat.cli.options import Given
+from cpstat.report.files import deliver
 
 _WRITTEN_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".pq")
 _DATA_SUFFIXES = {*_WRITTEN_SUFFIXES, ".tab", ".xlsm", ".xls"}
 
 
-def input_paths(given: Mapping[str, Any]) -> list[Path]:
-    return [path for name in ("file", "test", "new", "shift_to") if (path := given.get(name))]
-
-
-def check_report_paths(reports: Mapping[str, Path], inputs: Iterable[Path]) -> None:
-    """`reports` maps each option to the path that it was given."""
-    _check_paths(reports, inputs)
+def check_report_paths(given: Given, checkpoint: Path | None = None) -> None:
+    named = {"--out": given.get("out"), "--json": given["json"], "--checkpoint": checkpoint}
+    reports = {option: path for option, path in named.items() if path}
+    _check_paths(reports, given)
     for option, path in reports.items():
         if path.suffix.lower() in _DATA_SUFFIXES:
             raise ValueError(
@@ -24,22 +24,21 @@ def check_report_paths(reports: Mapping[str, Path], inputs: Iterable[Path]) -> N
             )
 
 
-def check_table_path(option: str, path: Path, inputs: Iterable[Path]) -> None:
-    _check_paths({option: path}, inputs)
+def check_table_path(path: Path, given: Given) -> None:
+    _check_paths({"--out": path}, given)
     if path.suffix.lower() not in _WRITTEN_SUFFIXES:
-        raise ValueError(f"{option} {path} must end in one of {', '.join(_WRITTEN_SUFFIXES)}.")
+        raise ValueError(f"--out {path} must end in one of {', '.join(_WRITTEN_SUFFIXES)}.")
 
 
 def write_reports(result: Any, html: Path, json: Path | None) -> None:
     """Both are rendered before either is written, so a failure leaves no mismatched pair."""
-    from cpstat.report.files import deliver
-
     texts = {html: result.to_html()} | ({json: result.to_json()} if json else {})
     for path, text in texts.items():
         deliver(text, path)
 
 
-def _check_paths(outputs: Mapping[str, Path], inputs: Iterable[Path]) -> None:
+def _check_paths(outputs: Mapping[str, Path], given: Given) -> None:
+    inputs = [given[name] for name in ("file", "test", "new", "shift_to") if given.get(name)]
     taken = dict.fromkeys(inputs, "an input file")
     for option, path in outputs.items():
         for other, role in taken.items():

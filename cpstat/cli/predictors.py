@@ -10,7 +10,7 @@ import click
 
 import cpstat
 from cpstat.cli.models import DEFAULT_TREES, FORESTS, MODELS, build_model
-from cpstat.cli.options import TABLE_FILE, Share, together
+from cpstat.cli.options import TABLE_FILE, Given, Share, choice, together
 
 
 @dataclass(frozen=True)
@@ -42,28 +42,9 @@ class Settings:
     limits: tuple[float, float] | None = None
     mondrian_bins: int | None = None
     shift_to: Path | None = None
-    # Names as typed, until `sources.resolve` makes them arguments of a predictor.
+    # Names as typed, until `sources.load_given` makes them arguments of a predictor.
     mondrian: Any = None
     weights: Any = None
-
-
-@dataclass(frozen=True)
-class StabilityOptions:
-    """The stability options of the forest and jackknife methods."""
-
-    epsilon: float | str | None = None
-    deflate: bool | None = None
-    nu: float | None = None
-    y_range: tuple[float, float] | None = None
-
-    def arguments(self, predictor: Any, X: Any) -> dict[str, Any]:
-        """Those that were given, with the stability on X measured if epsilon asks for it."""
-        given = {name: value for name, value in vars(self).items() if value is not None}
-        if isinstance(self.epsilon, str):
-            measuring = {name: given[name] for name in ("nu", "y_range") if name in given}
-            stability = predictor.stability(X, **measuring)
-            given["epsilon"] = stability if self.epsilon == "measured" else stability.a_priori
-        return given
 
 
 @dataclass(frozen=True)
@@ -95,6 +76,7 @@ METHODS = {
 }
 AGGREGATES = ("cross", "bootstrap", "aggregated")
 STABLE = ("oob", "jackknife", "jackknife-plus", "cv-plus", "jackknife-plus-ab")
+STABILITY_OPTIONS = ("epsilon", "deflate", "nu", "y_range")
 # Leaving one out keeps a fitted model per row, and a forest's size grows with the rows too.
 _MOST_FOREST_REFITS = 300
 _MOST_REFITS = 5_000
@@ -118,11 +100,12 @@ def _require_feasible(name: str, task: str, n_rows: int, model: str) -> None:
         )
 
 
-def _score(task: str, settings: Settings) -> Any:
+def _score(task: str, settings: Settings, options: tuple[str, ...]) -> Any:
     from cpstat.scores.catalogue import NAMED
 
     name = settings.nonconformity or "auto"
-    shape = {o: value for o in ("side", "limits") if (value := getattr(settings, o)) is not None}
+    taken = ("side", "limits") if "side" in options else ()
+    shape = {o: value for o in taken if (value := getattr(settings, o)) is not None}
     if shape and task != "regression":
         raise ValueError(
             f"--side, --limits, --quantile and --exceed are for numbers, but the task is {task}."
@@ -154,10 +137,7 @@ def build_predictor(name: str, task: str, n_rows: int, settings: Settings) -> An
         and (value := getattr(settings, option)) is not None
     }
     if "nonconformity" in method.options:
-        arguments["nonconformity"] = _score(
-            task,
-            settings if "side" in method.options else replace(settings, side=None, limits=None),
-        )
+        arguments["nonconformity"] = _score(task, settings, method.options)
     arguments["random_state"] = settings.seed
     if method.refits:
         arguments["n_jobs"] = -1 if settings.scheduler else settings.jobs
@@ -165,6 +145,16 @@ def build_predictor(name: str, task: str, n_rows: int, settings: Settings) -> An
     predictor = getattr(cpstat, method.predictor)(model, **arguments)
     wrapped = name == "recalibrated" or (settings.recalibrate and name in AGGREGATES)
     return cpstat.RecalibratedCP(predictor, **holdout) if wrapped else predictor
+
+
+def stability_arguments(given: Given, predictor: Any, X: Any) -> dict[str, Any]:
+    """The stability options that were given, with the stability on X if epsilon asks for it."""
+    arguments = {name: given[name] for name in STABILITY_OPTIONS if given[name] is not None}
+    if isinstance(given["epsilon"], str):
+        measuring = {name: arguments[name] for name in ("nu", "y_range") if name in arguments}
+        stability = predictor.stability(X, **measuring)
+        arguments["epsilon"] = stability if given["epsilon"] == "measured" else stability.a_priori
+    return arguments
 
 
 def _score_name(ctx: click.Context, param: click.Parameter, value: str | None) -> str | None:
@@ -207,10 +197,10 @@ predictor_options = together(
         callback=_score_name,
         help="The score, such as normalised, quantile or aps; by default, one that suits the task.",
     ),
-    click.option(
+    choice(
         "--side",
-        type=click.Choice(["both", "signed", "upper", "lower"]),
-        help="Symmetric intervals, each end on its own, or one end only; both if not given.",
+        ["both", "signed", "upper", "lower"],
+        "Symmetric intervals, each end on its own, or one end only; both if not given.",
     ),
     click.option(
         "--limits", type=float, nargs=2, metavar="LOW HIGH", help="Known limits on the target."
@@ -231,34 +221,24 @@ predictor_options = together(
     click.option("--shift-to", type=TABLE_FILE, help="Estimate the weights towards these rows."),
     click.option("--folds", type=click.IntRange(2), help="Number of folds; 10 if not given."),
     click.option("--components", type=click.IntRange(1), help="Number of models to aggregate."),
-    click.option(
-        "--resampling",
-        type=click.Choice(["subsample", "bootstrap", "folds"]),
-        help="How each component's rows are drawn.",
+    choice(
+        "--resampling", ["subsample", "bootstrap", "folds"], "How each component's rows are drawn."
     ),
     click.option("--merge", metavar="RULE", help="How p-values are merged; mean if not given."),
-    click.option(
-        "--ties",
-        type=click.Choice(["shared", "independent"]),
-        help="One draw per row, or one per component.",
-    ),
+    choice("--ties", ["shared", "independent"], "One draw per row, or one per component."),
     click.option(
         "--recalibrate", is_flag=True, default=None, help="Make an aggregate exactly valid."
     ),
     click.option(
         "--holdout-size", type=Share(), help="Share set aside to recalibrate; 0.2 if not given."
     ),
-    click.option(
-        "--scoring", type=click.Choice(["shared", "leave-one-out"]), help="The transductive form."
-    ),
-    click.option(
-        "--rule", type=click.Choice(["conformal", "zhang"]), help="The out-of-bag quantile."
-    ),
+    choice("--scoring", ["shared", "leave-one-out"], "The transductive form."),
+    choice("--rule", ["conformal", "zhang"], "The out-of-bag quantile."),
     click.option("--minmax", is_flag=True, default=None, help="The wider form of jackknife+."),
-    click.option(
+    choice(
         "--bags",
-        type=click.Choice(["binomial", "fixed", "forest"]),
-        help="The bags of jackknife-plus-ab; binomial if not given.",
+        ["binomial", "fixed", "forest"],
+        "The bags of jackknife-plus-ab; binomial if not given.",
     ),
     click.option(
         "--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="Fixes every random choice."
@@ -268,10 +248,8 @@ predictor_options = together(
 )
 
 one_predictor_options = together(
-    click.option(
-        "--method", type=click.Choice(list(METHODS)), default="inductive", help="The predictor."
-    ),
-    click.option("--model", type=click.Choice(MODELS), default="forest", help="The estimator."),
+    choice("--method", METHODS, "The predictor.", default="inductive"),
+    choice("--model", MODELS, "The estimator.", default="forest"),
     predictor_options,
 )
 

@@ -1,6 +1,8 @@
 """Gives a column its type. One stray cell is an error, never a reason to change the type."""
 
+import math
 import re
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any, Literal
 
@@ -8,9 +10,16 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_datetime64_any_dtype, is_numeric_dtype
 
-from cpstat.tables.codes import are_long_codes, are_written_as_codes
+from cpstat.arrays.missing_codes import missing_codes
+from cpstat.report.disclosure import Quoting
 from cpstat.tables.dates import is_date, parse_dates
-from cpstat.tables.numbers import is_number, parse_numbers, plain_numbers
+from cpstat.tables.numbers import (
+    are_long_codes,
+    are_written_as_codes,
+    is_number,
+    parse_numbers,
+    plain_numbers,
+)
 from cpstat.tables.table import Table, counted, listing
 
 # Codes are categories that look like numbers.
@@ -18,6 +27,8 @@ Kind = Literal["number", "date", "text", "code"]
 
 # What programs write for a missing value.
 NULL_WORDS = frozenset({"na", "n/a", "#n/a", "n.a.", "<na>", "nan", "nat", "null", "\\n", "?"})
+# How R, pandas and spreadsheets write a missing label. "null" and "Na" can well be classes.
+MISSING_LABELS = frozenset({"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "\\N", "?"})
 # Among numbers and dates these mean the same. Among words they can be categories.
 _GAP_WORDS = NULL_WORDS | {"none", "nil", "missing", "unknown", ".", "-", "--", "\u2013", "\u2014"}
 _SHEET_ERROR = re.compile(
@@ -30,7 +41,7 @@ def present_cells(table: Table, name: str) -> pd.Series:
     cells = table.cells[name].dropna()
     if is_datetime64_any_dtype(cells):
         return cells
-    numbers = _missing_codes(table)
+    numbers = _declared_codes(table)
     if is_numeric_dtype(cells):
         return cells[~cells.isin(numbers)]
     cells = cells.astype(object)
@@ -84,7 +95,7 @@ def convert(table: Table, name: str, kind: Kind, *, verbatim: bool = False) -> p
         refuse_sheet_errors(table, values.rename(name))
     if kind == "number":
         # --na=-999 also means -999.0 and -999,00.
-        values = values[~values.isin(_missing_codes(table))]
+        values = values[~values.isin(_declared_codes(table))]
     if kind == "number" and np.isinf(values).any():
         line = np.isinf(values).idxmax()
         raise ValueError(
@@ -103,7 +114,7 @@ def refuse_sheet_errors(table: Table, texts: pd.Series) -> None:
             )
 
 
-def _missing_codes(table: Table) -> list[float]:
+def _declared_codes(table: Table) -> list[float]:
     codes = pd.to_numeric(pd.Series(table.options.na, dtype=object), errors="coerce")
     return codes.dropna().tolist()
 
@@ -156,3 +167,68 @@ def _spelling(cell: Any) -> str:
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))
     return format(cell, "f") if isinstance(cell, Decimal) else str(cell)
+
+
+# Numbers such as -999 that stand for a gap, and that the user has not declared
+
+
+def refuse_gap_codes(table: Table, values: pd.Series, fix: str, *others: pd.Series) -> None:
+    """`others` are the same column in other files, which show where the real values lie."""
+    for code in _undeclared(table, pd.concat([values, *others])):
+        if (rows := values == float(code)).any():
+            raise ValueError(
+                f"{table.place(rows.idxmax(), values.name)}: {code}, in "
+                f"{counted(rows.sum(), 'row')}, lies far from the other values and looks like a "
+                f"code for a missing one. {fix.format(code=code)} If it is a real value, pass "
+                f"--not-na={code}."
+            )
+
+
+def note_gap_codes(table: Table, values: pd.Series) -> None:
+    if codes := _undeclared(table, values):
+        before = f"{table.name}: column {values.name!r} holds "
+        fix = "If that is a code for a missing value, name it in --na."
+        table.notes.append(Quoting(before, codes, f", far from its other values. {fix}"))
+
+
+def _undeclared(table: Table, values: pd.Series) -> dict[int | float, int]:
+    found = missing_codes(values.to_numpy(float))
+    return {
+        int(code) if code.is_integer() else code: rows
+        for code, rows in found.items()
+        if code not in table.options.not_na
+    }
+
+
+# Columns of numbers in which no cell may be missing: bounds, p-values and weights
+
+_INFINITE = "^'?([-+\u2212\u2013]?) ?(?:inf|infinity|\u221e)$"
+
+
+def read_bounds(table: Table, name: str) -> pd.Series:
+    cells = table.cells[name]
+    signs = cells.astype(str).str.extract(_INFINITE, flags=re.IGNORECASE)[0].dropna()
+    finite = replace(table, cells=cells.drop(signs.index).to_frame())
+    fix = "Write an unbounded end as Inf or -Inf, or remove the row."
+    values = convert(finite, name, "number")
+    table.refuse_gaps(values, f" is missing. {fix}")
+    values = values.reindex(cells.index)
+    refuse_gap_codes(table, values, fix)
+    values[signs.index] = [math.inf if sign in ("", "+") else -math.inf for sign in signs]
+    return values
+
+
+def read_between(
+    table: Table, name: str, what: str, low: float = -math.inf, high: float = math.inf
+) -> pd.Series:
+    fix = f"Give every row a {what}, or remove the row."
+    values = convert(table, name, "number")
+    table.refuse_gaps(values, f" is missing. {fix}")
+    if (outside := ~values.between(low, high)).any():
+        line = outside.idxmax()
+        raise ValueError(
+            f"{table.place(line, name)}: {values[line]:g} is not a {what}, which lies between "
+            f"{low:g} and {high:g}. Check the column."
+        )
+    refuse_gap_codes(table, values, fix)
+    return values

@@ -1,18 +1,21 @@
-"""Finds the header and the data among titles, notes and empty rows, or sees that it has none."""
+"""Finds the header and the data among titles, notes, totals and empty rows."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from statistics import median_high
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from cpstat.tables.columns import is_gap
 from cpstat.tables.dates import is_date
-from cpstat.tables.numbers import is_number
+from cpstat.tables.numbers import is_number, readings
 from cpstat.tables.table import ReadOptions, Row, Table, check_size, counted, listing, name_key
 
 _TOP_ROWS = 100
+_SAMPLE_ROWS = 200
 
 
 def lay_out(
@@ -29,7 +32,7 @@ def lay_out(
         raise ValueError(f"{name} is empty. Check the export.")
     if options.header is False:
         usual = Counter(len(cells) for _, cells in rows).most_common(1)[0][0]
-        rows = [(0, numbered_names(usual)), *rows]
+        rows = [(0, [f"column {i + 1}" for i in range(usual)]), *rows]
     start = 0 if options.header is False else _find_header(name, rows, target)
     header_line, header = rows[start]
     body, asides = _split_asides(rows[start + 1 :], header)
@@ -37,8 +40,9 @@ def lay_out(
         raise ValueError(f"{name} has a header but no rows. Check the export.")
     if _has_headless_row_names(header, body):
         header = ["", *header]
+    place = f"{name}, {row_word} {header_line}"
     if options.header is None:
-        refuse_data_as_header(f"{name}, {row_word} {header_line}", header, body, target, known)
+        _refuse_data_as_header(place, header, body, target, known)
     _check_widths(name, header, body)
     check_size(name, n_cells=len(body) * len(header))
 
@@ -50,7 +54,7 @@ def lay_out(
     cells = cells.where(cells.notna(), "")
     used = [i for i in range(width) if header[i] != "" or (cells[i] != "").any()]
     names = {i: " ".join(str(header[i]).split()) or f"column {i + 1}" for i in used}
-    check_distinct(list(names.values()), f"{name}, {row_word} {header_line}")
+    check_distinct(list(names.values()), place)
 
     table = Table(name, cells[used].rename(columns=names), options, row_word)
     table.row_names = [names[i] for i in used[:1] if header[i] == ""]
@@ -68,8 +72,7 @@ def lay_out(
 
 
 def check_distinct(names: list[str], place: str) -> None:
-    repeated = [name for name, count in Counter(names).items() if count > 1]
-    if repeated:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise ValueError(
             f"{place}: more than one column is named {listing(repeated)}. "
             "Give each column its own name in the header."
@@ -147,14 +150,7 @@ def _check_widths(name: str, header: list[Any], body: list[Row]) -> None:
             )
 
 
-_SAMPLE_ROWS = 200
-
-
-def numbered_names(width: int) -> list[str]:
-    return [f"column {i + 1}" for i in range(width)]
-
-
-def refuse_data_as_header(
+def _refuse_data_as_header(
     place: str, header: list[Any], body: list[Row], target: str | None, known: Sequence[str]
 ) -> None:
     """`known` are the names in the training file, which prove a header however it looks."""
@@ -205,3 +201,81 @@ def _is_blank(cell: Any) -> bool:
 
 def _is_measured(cell: Any) -> bool:
     return is_number(cell) or is_date(cell)
+
+
+# Rows that sum up other rows would otherwise pass for extreme observations.
+
+_SUBTOTAL = re.compile(r"\b(?:sub)?totals?\b", re.IGNORECASE)
+_TOTAL = re.compile(r"(?:(?:grand )?totals?|totale|summe|gesamt|sum)(?: ?[:(].*)?", re.IGNORECASE)
+_AVERAGE = re.compile(r"(?:average|avg|mean):?", re.IGNORECASE)
+# Among fewer rows, a value can equal the sum of the others by chance.
+_FEWEST_SUMMED = 8
+_MOST_BLOCKS_CHECKED = 100
+_LABEL_COLUMNS = 3
+
+
+def drop_totals(table: Table) -> None:
+    cells = _without_subtotals(table.cells)
+    # An average often follows the total, so the end of the data is sought from the inside out.
+    for back in (2, 1):
+        if len(cells) > back and _sums_up(cells.iloc[-back], cells.iloc[:-back]):
+            rest = cells.iloc[:-back]
+            if back == 1 or _sums_up(cells.iloc[-1], rest):
+                cells = rest
+                break
+    if len(cells) > 1 and _sums_up(cells.iloc[0], cells.iloc[1:]):
+        cells = cells.iloc[1:]
+    dropped = table.cells.index.difference(cells.index).tolist()
+    if dropped:
+        table.cells = cells
+        table.notes.append(
+            f"{table.name}: skipped {counted(len(dropped), table.row_word)} of totals or averages "
+            f"({listing(dropped)})."
+        )
+
+
+def _without_subtotals(cells: pd.DataFrame) -> pd.DataFrame:
+    """The word is no proof, since a resection can be total or subtotal. The sums must agree."""
+    labels = cells.iloc[:, :_LABEL_COLUMNS].map(lambda cell: bool(_SUBTOTAL.search(str(cell))))
+    labelled = np.flatnonzero(labels.any(axis=1))
+    if not labelled.size:
+        return cells
+    starts = [0, *(labelled[:-1] + 1)]
+    blocks = [(start, end) for start, end in zip(starts, labelled, strict=True) if end - start > 1]
+    proofs = [
+        _all_add_up(cells.iloc[end], cells.iloc[start:end], 1)
+        for start, end in blocks[:_MOST_BLOCKS_CHECKED]
+    ]
+    return cells.drop(cells.index[labelled]) if 2 * sum(proofs) > len(proofs) else cells
+
+
+def _sums_up(row: pd.Series, others: pd.DataFrame) -> bool:
+    def is_labelled(pattern: re.Pattern[str]) -> bool:
+        # A word that other rows use too is a category.
+        return any(
+            pattern.fullmatch(str(cell)) and not (others[name] == cell).any()
+            for name, cell in row.items()
+        )
+
+    if is_labelled(_TOTAL):
+        return True
+    if len(others) < _FEWEST_SUMMED:
+        return False
+    return _all_add_up(row, others, len(others) if is_labelled(_AVERAGE) else 1)
+
+
+def _all_add_up(row: pd.Series, others: pd.DataFrame, divisor: int) -> bool:
+    numeric = [name for name, cell in row.items() if readings(cell)[0]]
+    return bool(numeric) and all(_adds_up(row[name], others[name], divisor) for name in numeric)
+
+
+def _adds_up(cell: object, column: pd.Series, divisor: int) -> bool:
+    options = [readings(other)[0] for other in column]
+    for mark, claimed in readings(cell)[0].items():
+        values = np.array([values.get(mark, 0.0) for values in options])
+        if not np.isfinite(values).all() or np.count_nonzero(values) < 2:
+            continue
+        # Totals are often rounded, but far less than the size of one observation.
+        if abs(values.sum() / divisor - claimed) <= 0.01 * np.abs(values / len(values)).sum():
+            return True
+    return False

@@ -2,15 +2,14 @@
 
 import math
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
 import pandas as pd
 
-from cpstat.tables.codes import LETTERED, LONG, PADDED
 from cpstat.tables.columns import convert
-from cpstat.tables.numbers import is_number, readings
+from cpstat.tables.numbers import LETTERED, LONG, PADDED, is_number, readings
 from cpstat.tables.table import Table
 
 _NUMERAL = re.compile(rf"-?\d+(?:[.,]\d*)?|{LETTERED.pattern}")
@@ -44,20 +43,20 @@ def respellings(column: Written, like: Written | None, *, verbatim: bool) -> dic
     own = sorted(column.values.dropna().unique().tolist(), key=len)
     tables = dict.fromkeys(own, column.table) | dict.fromkeys(known, first.table)
     numbers = {} if verbatim else _numbers(tables)
-    judge = _Judge.of(numbers, len(tables), set(own), first)
+    alike = _judge(numbers, len(tables), set(own), first)
     kept: dict[Hashable, list[str]] = {}
     for text in known:
-        kept.setdefault(numbers.get(text, _word(text)), []).append(text)
+        kept.setdefault(numbers.get(text, word_key(text)), []).append(text)
     changes = {}
     for text in own:
-        rivals = kept.setdefault(numbers.get(text, _word(text)), [])
+        rivals = kept.setdefault(numbers.get(text, word_key(text)), [])
         if text in rivals:
             continue
-        answers = {rival: text not in numbers or judge.alike(rival, text) for rival in rivals}
-        for rival, alike in answers.items():
-            if alike is None:
+        answers = {rival: text not in numbers or alike(rival, text) for rival in rivals}
+        for rival, answer in answers.items():
+            if answer is None:
                 raise _doubt(column, text, rival, first)
-        if same := [rival for rival, alike in answers.items() if alike]:
+        if same := [rival for rival, answer in answers.items() if answer]:
             changes[text] = same[0]
         else:
             rivals.append(text)
@@ -84,7 +83,7 @@ def number_in(text: str, table: Table) -> Fraction | None:
     return Fraction(text if is_long and _DIGITS.fullmatch(text) else repr(value))
 
 
-def _word(text: str) -> str:
+def word_key(text: str) -> str:
     """Each format has its own case for true and false."""
     return text.upper() if text.casefold() in {"true", "false"} else text
 
@@ -98,41 +97,30 @@ def _numbers(tables: dict[str, Table]) -> dict[str, Fraction]:
     return {text: number for text, number in found.items() if number is not None}
 
 
-@dataclass(frozen=True)
-class _Judge:
-    """What the whole column says about two spellings of one number."""
-
-    declared_numbers: bool
-    all_whole: bool
+def _judge(
+    numbers: dict[str, Fraction], n_spellings: int, own: set[str], first: Written
+) -> Callable[[str, str], bool | None]:
+    """Whether two spellings of a number are one value in this column. None if it cannot tell."""
+    declared_numbers = first.table.declares_number(str(first.values.name))
+    all_whole = all(number.denominator == 1 for number in numbers.values())
     # Leading zeros or words show that the column holds codes, in which every digit counts.
-    codes: bool
-    own: set[str]
+    codes = len(numbers) < n_spellings or any(map(PADDED.fullmatch, numbers))
 
-    @classmethod
-    def of(
-        cls, numbers: dict[str, Fraction], n_spellings: int, own: set[str], first: Written
-    ) -> "_Judge":
-        return cls(
-            first.table.declares_number(str(first.values.name)),
-            all(number.denominator == 1 for number in numbers.values()),
-            len(numbers) < n_spellings or any(map(PADDED.fullmatch, numbers)),
-            own,
-        )
-
-    def alike(self, kept: str, text: str) -> bool | None:
-        """None if only the user can tell."""
-        pair, side_by_side = (kept, text), kept in self.own
-        if self.declared_numbers:
+    def alike(kept: str, text: str) -> bool | None:
+        pair, side_by_side = (kept, text), kept in own
+        if declared_numbers:
             return True
         if lettered := sum(bool(LETTERED.fullmatch(one)) for one in pair):
             return False if side_by_side or lettered == 2 else None
         if any(map(PADDED.fullmatch, pair)) and kept.split(".")[0] != text.split(".")[0]:
             return None
-        if self.all_whole and not (side_by_side and all(map(_ZERO_FRACTION.fullmatch, pair))):
+        if all_whole and not (side_by_side and all(map(_ZERO_FRACTION.fullmatch, pair))):
             return True
-        if self.codes:
+        if codes:
             return False
         return None if side_by_side else True
+
+    return alike
 
 
 def _doubt(column: Written, text: str, rival: str, first: Written) -> ValueError:

@@ -54,6 +54,11 @@ class Table:
     def place(self, line: Hashable, column: Hashable) -> str:
         return f"{self.name}, {self.row_word} {line}, column {column!r}"
 
+    def refuse_gaps(self, values: pd.Series, problem: str) -> None:
+        """`problem` goes on from the place of the first gap."""
+        if values.isna().any():
+            raise ValueError(self.place(values.isna().idxmax(), values.name) + problem)
+
     def match(self, wanted: str) -> str | None:
         """The header that `wanted` means: itself, or its only match in another case or spacing."""
         matches = [wanted] if wanted in self.cells else self._alike(wanted)

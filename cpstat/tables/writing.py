@@ -11,13 +11,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 from openpyxl.cell import WriteOnlyCell
-from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+from pandas.api.types import infer_dtype
 
 from cpstat.report.files import replacing
 from cpstat.tables.table import counted
 
 # A signed number is safe. Anything else that starts so is run as a formula by spreadsheets.
 FORMULA = re.compile(r"(?![-+][\d.,]*\d(?:[eE][-+]?\d+)?\Z|-Inf\Z)\s*[-+=@]")
+_NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 _SHEET_ROWS = 1_048_575
 _SHEET_DIGITS = 15
 
@@ -69,7 +70,7 @@ def _write_workbook(rows: pd.DataFrame, path: Path) -> None:
         raise ValueError(f"A sheet holds {_SHEET_ROWS:,} rows, not {len(rows):,}. Write .csv.")
     lines = _lines(rows)
     for text in (cell for line in lines for cell in line if isinstance(cell, str)):
-        if ILLEGAL_CHARACTERS_RE.search(text):
+        if _NOT_IN_XML.search(text):
             raise ValueError(f"A sheet cannot hold the control character in {text!r}. Write .csv.")
     book = openpyxl.Workbook(write_only=True)
     sheet = book.create_sheet("Predictions")
@@ -92,14 +93,8 @@ def _sheet_cell(sheet: Any, value: Any) -> Any:
 
 
 def _write_parquet(rows: pd.DataFrame, path: Path) -> None:
-    table = pa.Table.from_pandas(_one_type_per_column(rows), preserve_index=False)
+    # A sheet's column can mix numbers and text, which Parquet's cannot.
+    mixed = [name for name in rows if infer_dtype(rows[name]) in {"mixed", "mixed-integer"}]
+    table = pa.Table.from_pandas(rows.astype(dict.fromkeys(mixed, "string")), preserve_index=False)
     # pandas cannot read back its own note on a DECIMAL column.
     pq.write_table(table.replace_schema_metadata(), path)
-
-
-def _one_type_per_column(rows: pd.DataFrame) -> pd.DataFrame:
-    """A sheet's column can mix numbers and text, which Parquet's cannot."""
-    mixed = [
-        name for name in rows if pd.api.types.infer_dtype(rows[name]) in {"mixed", "mixed-integer"}
-    ]
-    return rows.astype(dict.fromkeys(mixed, "string"))

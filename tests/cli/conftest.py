@@ -7,8 +7,7 @@ from click.testing import CliRunner
 
 import cpstat
 from cpstat.cli import main
-from cpstat.cli.runs.features import Roles
-from cpstat.cli.runs.problem import prepare
+from cpstat.cli.runs.problem import Roles, prepare
 from cpstat.tables.reading import read_table
 from cpstat.tables.table import ReadOptions
 

@@ -14,8 +14,8 @@ from click.testing import CliRunner
 import cpstat
 import cpstat.cli.runs.audit
 from cpstat import datasets, results
-from cpstat.checks.audit import audit as command
 from cpstat.cli import main, options, runs
+from cpstat.cli.commands import audit as command
 from cpstat.cli.models import MODELS, build_model
 from cpstat.report import disclosure
 

@@ -6,8 +6,8 @@ import pytest
 from click.testing import CliRunner
 
 import cpstat
-from cpstat.checks.audit import audit as command
 from cpstat.cli import main
+from cpstat.cli.commands import audit as command
 from cpstat.models.forests import r_session
 
 

@@ -169,3 +169,18 @@ def test_other_parquet_types_are_copied_in_their_own(cli, tmp_path, suffix):
             "09:30:00",
             str(2**60 + 1),
         ]
+
+
+@pytest.mark.parametrize("writer", ["openpyxl", "xlsxwriter"])
+def test_merged_cells_are_those_of_the_chosen_sheet(load, tmp_path, writer):
+    """One library links its sheets by absolute paths, and the other by relative ones."""
+    rows = pd.DataFrame({"site": ["a", None, "b", "b"], "y": [1.5, 2.5, 3.5, 4.5]})
+    with pd.ExcelWriter(tmp_path / "data.xlsx", engine=writer) as book:
+        for name in ("plain", "R&D"):
+            rows.to_excel(book, sheet_name=name, index=False)
+        if writer == "openpyxl":
+            book.sheets["R&D"].merge_cells("A2:A3")
+        else:
+            book.sheets["R&D"].merge_range("A2:A3", "a")
+    for name, gaps in {"plain": 1, "R&D": 0}.items():
+        assert load(tmp_path / "data.xlsx", sheet=name).samples[0].X["site"].isna().sum() == gaps

@@ -5,57 +5,33 @@ from typing import Any
 
 import click
 
+from cpstat.cli import options, predictors
 from cpstat.cli.combinations import check_one_predictor, check_source, copies_unsettled, typed
-from cpstat.cli.console import Console, open_console, print_result
-from cpstat.cli.options import (
-    TABLE_FILE,
-    Command,
-    Share,
-    alpha_option,
-    column_options,
-    columns_option,
-    copies_option,
-    file_options,
-    gather,
-    quiet_option,
-    report_options,
-    source_options,
-)
-from cpstat.cli.output_paths import check_report_paths, input_paths, write_reports
-from cpstat.cli.predictors import (
-    AGGREGATES,
-    Settings,
-    StabilityOptions,
-    one_predictor_options,
-    stability_options,
-)
+from cpstat.cli.console import open_console, print_written
+from cpstat.cli.output_paths import check_report_paths, write_reports
+from cpstat.report.disclosure import MIN_CELL_SIZE
 
 # A copy of cpstat.results.VERDICTS, which is too slow to import for --help. A test keeps it equal.
 VERDICTS = ("consistent", "conservative", "miscalibrated", "violated", "inconclusive")
-# Likewise of cpstat.report.disclosure.MIN_CELL_SIZE.
-MIN_CELL_SIZE = 10
 
 _OUTPUTS = ("lower", "upper", "sets", "p_values")
 _FITTING = (
     *("example", "task", "test", "test_sheet", "test_size", "curve", "copies"),
-    *(
-        f.name
-        for f in (*fields(Settings), *fields(StabilityOptions))
-        if f.name not in ("alpha", "seed")
-    ),
+    *(f.name for f in fields(predictors.Settings) if f.name not in ("alpha", "seed")),
+    *predictors.STABILITY_OPTIONS,
 )
 
 
-@click.command("audit", cls=Command, context_settings={"show_default": True})
-@source_options
-@column_options
-@copies_option
-@report_options("audit.html")
-@alpha_option
+@click.command("audit", cls=options.Command, context_settings={"show_default": True})
+@options.source
+@options.roles
+@options.copies
+@options.reports("audit.html")
+@options.alpha
 @click.option(
-    "--significance", type=Share(), default=0.05, help="Largest chance of a false accusation."
+    "--significance", type=options.Share(), default=0.05, help="Largest chance of a false alarm."
 )
-@columns_option("--by", "Report coverage by this column.")
+@options.columns("--by", "Report coverage by this column.")
 @click.option("--time", metavar="COLUMN", help="The order in which to look for drift.")
 @click.option(
     "--min-cell-size",
@@ -65,25 +41,27 @@ _FITTING = (
 )
 @click.option("--lower", metavar="COLUMN", help="Audit these lower bounds, and fit nothing.")
 @click.option("--upper", metavar="COLUMN", help="Audit these upper bounds, and fit nothing.")
-@columns_option("--sets", "Audit these sets: one column of labels, or a column per label.")
-@columns_option("--p-values", "Audit these p-values: the true outcomes', or a column per label.")
+@options.columns("--sets", "Audit these sets: one column of labels, or a column per label.")
+@options.columns("--p-values", "Audit these p-values: the true outcomes', or a column per label.")
 @click.option("--prediction", metavar="COLUMN", help="Point predictions beside bounds or sets.")
 @click.option("--n-calibration", type=click.IntRange(1), help="Calibration rows behind them.")
 @click.option("--independent", is_flag=True, help="They share no calibration rows.")
-@click.option("--test", type=TABLE_FILE, help="Test rows, in place of a random split.")
+@click.option("--test", type=options.TABLE_FILE, help="Test rows, in place of a random split.")
 @click.option("--test-sheet", metavar="NAME", help="The sheet of --test, if not that of --sheet.")
-@click.option("--test-size", type=Share(), default=0.25, help="Share of FILE held out to audit.")
-@one_predictor_options
+@click.option(
+    "--test-size", type=options.Share(), default=0.25, help="Share of FILE held out to audit."
+)
+@predictors.one_predictor_options
 @click.option("--curve", is_flag=True, help="Refit an aggregate at growing sample sizes.")
-@stability_options
-@file_options
+@predictors.stability_options
+@options.reading
 @click.option(
     "--fail-on",
     type=click.Choice(VERDICTS),
     multiple=True,
     help="Exit with 1 on this verdict, after writing the report. Repeatable.",
 )
-@quiet_option
+@options.quiet
 @click.pass_context
 def audit_command(context: click.Context, /, **given: Any) -> None:
     """Test a conformal predictor's promise: one fitted here, or one whose output is in FILE.
@@ -98,49 +76,22 @@ def audit_command(context: click.Context, /, **given: Any) -> None:
     """
     external = bool(typed(context, _OUTPUTS))
     (_check_external if external else _check_fitted)(context, given)
-    reports = {f"--{name}": given[name] for name in ("out", "json") if given[name]}
     steps, ask = 3 if external else 4, copies_unsettled(given)
     with open_console(steps, quiet=given["quiet"], ask_about_copies=ask) as console:
-        check_report_paths(reports, input_paths(given))
-        result = (_audit_external if external else _audit_fitted)(given, console)
+        check_report_paths(given)
+        console.show("Reading")
+        from cpstat.cli.runs.audit import audit_external, run_audit
+
+        result = (audit_external if external else run_audit)(given, console)
         with console.step("Writing"):
             write_reports(result, given["out"], given["json"])
-    if not given["quiet"]:
-        print_result(f"{result}\n\nWrote {' and '.join(map(str, reports.values()))}.")
+    print_written(result, given)
     if result.verdict in given["fail_on"]:
         click.echo(f"The verdict is {result.verdict}, which --fail-on lists.", err=True)
         context.exit(1)
 
 
-def _audit_fitted(given: dict[str, Any], console: Console) -> Any:
-    with console.step("Reading"):
-        from cpstat.cli.runs.audit import Design, run_audit
-        from cpstat.cli.runs.breakdown import Breakdown
-        from cpstat.cli.runs.sources import load_given
-
-        problem, settings = load_given(given, console)
-    design, margin = gather(Design, given), gather(StabilityOptions, given)
-    return run_audit(problem, settings, design, margin, gather(Breakdown, given), console)
-
-
-def _audit_external(given: dict[str, Any], console: Console) -> Any:
-    with console.step("Reading"):
-        from cpstat.cli.runs.audit import Design, audit_external
-        from cpstat.cli.runs.breakdown import Breakdown
-        from cpstat.cli.runs.features import Roles
-        from cpstat.cli.runs.outside import Claim, read_evidence
-        from cpstat.cli.runs.sources import check_sheet
-        from cpstat.tables.reading import read_table
-        from cpstat.tables.table import ReadOptions
-
-        check_sheet("--sheet", given["sheet"], given["file"])
-        options = gather(ReadOptions, given)
-        table = read_table(given["file"], options, given["target"] or given["p_values"][0])
-        evidence, table = read_evidence(table, gather(Roles, given), gather(Claim, given))
-    return audit_external(evidence, table, gather(Design, given), gather(Breakdown, given), console)
-
-
-def _check_fitted(context: click.Context, given: dict[str, Any]) -> None:
+def _check_fitted(context: click.Context, given: options.Given) -> None:
     check_source(context, given)
     if stray := typed(context, ["prediction", "n_calibration", "independent"]):
         context.fail(f"{stray[0]} applies only with --lower, --upper, --sets or --p-values.")
@@ -148,8 +99,8 @@ def _check_fitted(context: click.Context, given: dict[str, Any]) -> None:
         context.fail("--test supplies the test rows, so --test-size has no use. Give only one.")
     if given["test_sheet"] and not given["test"]:
         context.fail("--test-sheet needs --test FILE, which may be the same workbook.")
-    if given["curve"] and given["method"] not in AGGREGATES:
-        context.fail(f"--curve applies only to --method {', '.join(AGGREGATES)}.")
+    if given["curve"] and given["method"] not in predictors.AGGREGATES:
+        context.fail(f"--curve applies only to --method {', '.join(predictors.AGGREGATES)}.")
     check_one_predictor(context, given)
     if (weighting := typed(context, ["weights", "shift_to"])) and not given["test"]:
         context.fail(
@@ -158,7 +109,7 @@ def _check_fitted(context: click.Context, given: dict[str, Any]) -> None:
         )
 
 
-def _check_external(context: click.Context, given: dict[str, Any]) -> None:
+def _check_external(context: click.Context, given: options.Given) -> None:
     outputs = typed(context, _OUTPUTS)
     if len(outputs) > 1 and outputs != ["--lower", "--upper"]:
         context.fail(f"Audit bounds, sets or p-values, one at a time; got {', '.join(outputs)}.")

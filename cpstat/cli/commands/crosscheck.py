@@ -4,33 +4,25 @@ from typing import Any
 
 import click
 
+import cpstat
+from cpstat.cli import options
 from cpstat.cli.combinations import check_source
 from cpstat.cli.console import BadInput, open_console, print_result
-from cpstat.cli.options import (
-    OUTPUT_FILE,
-    Command,
-    Share,
-    column_options,
-    file_options,
-    gather,
-    quiet_option,
-    source_options,
-)
-from cpstat.cli.output_paths import check_report_paths, input_paths
-from cpstat.report.files import deliver
+from cpstat.cli.output_paths import check_report_paths
+from cpstat.report.files import deliver, strict_json
 
 
-@click.command("crosscheck", cls=Command, context_settings={"show_default": True})
-@source_options
-@column_options
-@click.option("--json", type=OUTPUT_FILE, help="Also write the result as JSON.")
+@click.command("crosscheck", cls=options.Command, context_settings={"show_default": True})
+@options.source
+@options.roles
+@click.option("--json", type=options.OUTPUT_FILE, help="Also write the result as JSON.")
 @click.option("--alpha", default=0.1, help="Error rate of the intervals that are compared.")
-@click.option("--nu", type=Share(), default=0.05, help="Share of changes above epsilon.")
+@click.option("--nu", type=options.Share(), default=0.05, help="Share of changes above epsilon.")
 @click.option("--trees", type=click.IntRange(2), default=100, help="Size of every forest.")
 @click.option("--seeds", type=click.IntRange(2), default=4, help="Forests of each kind.")
 @click.option("--seed", type=click.IntRange(0), default=0, help="Fixes every random choice.")
-@file_options
-@quiet_option
+@options.reading
+@options.quiet
 @click.pass_context
 def crosscheck_command(context: click.Context, /, **given: Any) -> None:
     """Check cpstat's forest intervals against R's randomForest. It needs R and rpy2.
@@ -46,16 +38,10 @@ def crosscheck_command(context: click.Context, /, **given: Any) -> None:
         context.fail("The comparison makes no promise of coverage, so use --drop for --groups.")
     with open_console(steps=2, quiet=given["quiet"]) as console:
         with console.step("Reading"):
-            if given["json"]:
-                check_report_paths({"--json": given["json"]}, input_paths(given))
-            import cpstat
-            from cpstat.cli.runs.features import Roles
-            from cpstat.cli.runs.sources import Source, load_problem
-            from cpstat.report.files import strict_json
-            from cpstat.tables.table import ReadOptions
+            check_report_paths(given)
+            from cpstat.cli.runs.sources import load_problem
 
-            source = gather(Source, given)
-            problem = load_problem(source, gather(ReadOptions, given), gather(Roles, given))
+            problem = load_problem(given)
         if problem.task != "regression":
             raise BadInput(
                 f"crosscheck compares intervals, but the task is {problem.task}, because "

@@ -5,43 +5,35 @@ from typing import Any
 
 import click
 
-from cpstat.cli.combinations import check_one_predictor, copies_unsettled
-from cpstat.cli.console import open_console, print_result
-from cpstat.cli.options import (
-    OUTPUT_FILE,
-    TABLE_FILE,
-    Command,
-    Share,
-    alpha_option,
-    column_options,
-    columns_option,
-    copies_option,
-    file_options,
-    gather,
-    quiet_option,
-)
-from cpstat.cli.output_paths import check_table_path, input_paths
+from cpstat.cli import options
+from cpstat.cli.combinations import check_one_predictor, check_source, copies_unsettled
+from cpstat.cli.console import open_console, print_written
+from cpstat.cli.output_paths import check_table_path
 from cpstat.cli.predictors import METHODS, one_predictor_options, stability_options
 
 
-@click.command("predict", cls=Command, context_settings={"show_default": True})
-@click.argument("file", metavar="TRAIN", type=TABLE_FILE)
-@click.option("--new", type=TABLE_FILE, required=True, help="The rows to predict.")
+@click.command("predict", cls=options.Command, context_settings={"show_default": True})
+@click.argument("file", metavar="TRAIN", type=options.TABLE_FILE)
+@click.option("--new", type=options.TABLE_FILE, required=True, help="The rows to predict.")
 @click.option("--new-sheet", metavar="NAME", help="The sheet of --new, if not that of --sheet.")
-@click.option("--out", type=OUTPUT_FILE, required=True, help="A .csv, .tsv, .xlsx or .parquet.")
-@column_options
-@copies_option
-@columns_option("--id", "An identifier: copied to --out, and not a feature.")
+@click.option(
+    "--out", type=options.OUTPUT_FILE, required=True, help="A .csv, .tsv, .xlsx or .parquet."
+)
+@options.roles
+@options.copies
+@options.columns("--id", "An identifier: copied to --out, and not a feature.")
 @click.option("--all-columns", is_flag=True, help="Copy the features to --out as well.")
-@alpha_option
-@click.option("--quantile", type=Share(), multiple=True, help="Add this quantile. Repeatable.")
+@options.alpha
+@click.option(
+    "--quantile", type=options.Share(), multiple=True, help="Add this quantile. Repeatable."
+)
 @click.option(
     "--exceed", type=float, multiple=True, help="Add the chance of exceeding this. Repeatable."
 )
 @one_predictor_options
 @stability_options
-@file_options
-@quiet_option
+@options.reading
+@options.quiet
 @click.pass_context
 def predict_command(context: click.Context, /, **given: Any) -> None:
     """Fit a conformal predictor to TRAIN, and write an interval or a set for each new row.
@@ -55,31 +47,16 @@ def predict_command(context: click.Context, /, **given: Any) -> None:
     if given["quantile"] or given["exceed"]:
         given["side"] = "signed"
     check_one_predictor(context, given)
-    with open_console(
-        steps=5, quiet=given["quiet"], ask_about_copies=copies_unsettled(given)
-    ) as console:
+    with open_console(5, quiet=given["quiet"], ask_about_copies=copies_unsettled(given)) as console:
         with console.step("Starting"):
-            check_table_path("--out", given["out"], input_paths(given))
-            from cpstat.cli.predictors import StabilityOptions
-            from cpstat.cli.runs.predict import Request, run_prediction
-            from cpstat.cli.runs.sources import load_given
-            from cpstat.tables.writing import write_table
-        with console.step("Reading"):
-            problem, settings = load_given(given, console)
-        request, margin = gather(Request, given), gather(StabilityOptions, given)
-        rows, summary, notes = run_prediction(problem, settings, request, margin, console)
-        with console.step("Writing"):
-            notes += write_table(rows, given["out"])
-        # With no report to hold them, the notes are warnings.
-        for note in [*problem.notes, *notes]:
-            console.say(f"Note: {note}")
-    if not given["quiet"]:
-        print_result(f"{summary}\n\nWrote {given['out']}.")
+            check_table_path(given["out"], given)
+            from cpstat.cli.runs.predict import run_prediction
+        summary = run_prediction(given, console)
+    print_written(summary, given)
 
 
-def _check_combination(context: click.Context, given: dict[str, Any]) -> None:
-    if not given["target"]:
-        context.fail("Name the column to predict with --target COLUMN.")
+def _check_combination(context: click.Context, given: options.Given) -> None:
+    check_source(context, given)
     if (given["nu"] or given["y_range"]) and not isinstance(given["epsilon"], str):
         context.fail("--nu and --y-range need --epsilon measured or --epsilon a-priori.")
     if not (given["quantile"] or given["exceed"]):

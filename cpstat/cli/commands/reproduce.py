@@ -4,17 +4,17 @@ import os
 
 import click
 
+from cpstat.cli import options
 from cpstat.cli.console import open_console, print_result
-from cpstat.cli.options import Command
 
 
-@click.command("reproduce", cls=Command, context_settings={"show_default": True})
+@click.command("reproduce", cls=options.Command, context_settings={"show_default": True})
 @click.argument("paper", type=click.Choice(["linusson2017", "wang2023"]))
 @click.option("--out", required=True, metavar="DIR", help="Folder for the results; made if new.")
 @click.option("--quick", is_flag=True, help="A small run, which leaves many claims undecided.")
 @click.option("--jobs", type=int, default=-1, help="Worker processes; -1 is one per core.")
 @click.option("--seed", type=click.IntRange(0), default=0, help="Fixes every random choice.")
-@click.option("--quiet", is_flag=True, help="Print only warnings and errors.")
+@options.quiet
 def reproduce_command(paper: str, out: str, quick: bool, jobs: int, seed: int, quiet: bool) -> None:
     """Run a paper's experiments, and write index.html, claims.json and its figures.
 

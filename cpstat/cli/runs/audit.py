@@ -1,90 +1,266 @@
-"""From a prepared problem, or another predictor's output, to an audit."""
+"""From a command's options to an audit, of a predictor fitted here or of another's output."""
 
-from dataclasses import dataclass, replace
+import math
+import re
+from dataclasses import replace
+from fnmatch import fnmatchcase
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 import cpstat
+from cpstat.arrays.inputs import stream
+from cpstat.cli.combinations import flag
 from cpstat.cli.console import Console
-from cpstat.cli.predictors import Settings, StabilityOptions, build_predictor
-from cpstat.cli.runs.breakdown import Breakdown, audit_arguments
-from cpstat.cli.runs.problem import Problem, split
+from cpstat.cli.options import Given, gather
+from cpstat.cli.predictors import build_predictor, stability_arguments
+from cpstat.cli.runs.problem import (
+    Roles,
+    check_numbers,
+    choose_features,
+    read_features,
+    read_groups,
+    read_labels,
+    read_target,
+    split,
+    target_kind,
+    with_target,
+)
+from cpstat.cli.runs.sources import check_sheet, load_given
+from cpstat.data.rows import Data
+from cpstat.data.splits import Units
 from cpstat.report.disclosure import disclosed
 from cpstat.studies.cluster import on_cluster
-from cpstat.tables.table import Table
+from cpstat.tables.columns import Kind, convert, infer_kind, read_between, read_bounds
+from cpstat.tables.dates import first_misordered_date
+from cpstat.tables.predictions import Labels, read_p_value_columns, read_p_values, read_sets
+from cpstat.tables.reading import read_table
+from cpstat.tables.spellings import Written, check_numbered_categories, respelled
+from cpstat.tables.table import ReadOptions, Table, counted, listing, name_key
+
+# The audit reports so many different numbers one by one, and cuts more into bins.
+_MOST_LEVELS = 30
 
 
-@dataclass(frozen=True)
-class Design:
-    """How the predictor is tested. Each field is named after its command-line option."""
-
-    significance: float
-    test_size: float
-    curve: bool
-    min_cell_size: int
-    quiet: bool
-
-
-def run_audit(
-    problem: Problem,
-    settings: Settings,
-    design: Design,
-    margin: StabilityOptions,
-    breakdown: Breakdown,
-    console: Console,
-) -> cpstat.Audit:
+def run_audit(given: Given, console: Console) -> cpstat.Audit:
+    with console.step("Reading"):
+        problem, settings = load_given(given, console)
     samples = problem.samples
-    by, time = breakdown.read(problem.tables[-1], problem.tables[0])
-    train, test = (
-        samples if len(samples) == 2 else split(samples[0], design.test_size, settings.seed)
-    )
+    columns = _breakdown(given, problem.tables[-1], problem.tables[0])
+    has_test_file = len(samples) == 2
+    train, test = samples if has_test_file else split(samples[0], given["test_size"], settings.seed)
+    curves = []
     with on_cluster(settings.scheduler):
         with console.step("Fitting"):
             predictor = build_predictor(settings.method, problem.task, len(train.y), settings)
             predictor.fit(train.X, train.y, groups=train.groups)
-            curves = []
-            if design.curve:
+            if given["curve"]:
                 curves.append(
                     cpstat.disagreement_curve(predictor, train.X, train.y, groups=train.groups)
                 )
-        options = margin.arguments(predictor, test.X)
+        options = stability_arguments(given, predictor, test.X)
         evidence = predictor.evaluate(test.X, test.y, settings.alpha, groups=test.groups, **options)
     held_out = "a random split" if problem.groups is None else "a random split of whole groups"
     source = {
         **problem.provenance(),
-        "Test data": problem.tables[1].name if len(samples) == 2 else held_out,
+        "Test data": problem.tables[1].name if has_test_file else held_out,
         "Rows held out": len(test.y),
     }
     # With groups, the evidence holds only some of the test rows.
     rows = samples[-1].X.index.get_indexer(evidence.X.index)
-    arguments = {"also": curves, "source": source, **audit_arguments(by, time, rows)}
-    return _audit(evidence, design, problem.notes, console, arguments)
+    arguments = {"also": curves, "source": source, **_at_rows(*columns, rows)}
+    return _audit(evidence, problem.notes, given, console, **arguments)
 
 
-def audit_external(
-    evidence: cpstat.Evidence, table: Table, design: Design, breakdown: Breakdown, console: Console
-) -> cpstat.Audit:
-    arguments = audit_arguments(*breakdown.read(table, table), slice(None))
-    return _audit(
-        evidence, design, table.notes, console, arguments | {"source": {"Data": table.name}}
-    )
+def audit_external(given: Given, console: Console) -> cpstat.Audit:
+    with console.step("Reading"):
+        evidence, table = _read_evidence(given)
+    columns = _at_rows(*_breakdown(given, table, table), slice(None))
+    return _audit(evidence, table.notes, given, console, source={"Data": table.name}, **columns)
 
 
 def _audit(
-    evidence: cpstat.Evidence,
-    design: Design,
-    notes: list[str],
-    console: Console,
-    arguments: dict[str, Any],
+    evidence: cpstat.Evidence, notes: list[str], given: Given, console: Console, **arguments: Any
 ) -> cpstat.Audit:
-    # A misspelt label is rare, so the report withholds it, but the user must see it to mend it.
+    # A misspelt label is rare, so the report withholds it, but the user must see it to correct it.
     for note in notes:
-        if not design.quiet and disclosed(note, design.min_cell_size) != note:
+        if not given["quiet"] and disclosed(note, given["min_cell_size"]) != note:
             console.say(f"Note: {note}")
     with console.step("Auditing"):
         return cpstat.audit(
             replace(evidence, method=replace(evidence.method, language="cli")),
-            significance=design.significance,
-            min_cell_size=design.min_cell_size,
+            significance=given["significance"],
+            min_cell_size=given["min_cell_size"],
             notes=[*notes, *console.warnings],
             **arguments,
         )
+
+
+def _breakdown(given: Given, table: Table, first: Table) -> tuple[pd.DataFrame, pd.Series | None]:
+    """The columns of --by and --time, which need not be features, typed as they are in `first`."""
+    # Most of these columns are features too, whose notes are already taken.
+    table = replace(table, notes=[])
+    text = set(map(table.match, given["text"]))
+    by = {}
+    for name in (table.column(wanted, "--by") for wanted in given["by"]):
+        kind = "text" if name in text else _kind(name, table, first)
+        by[name] = values = convert(table, name, kind, verbatim=name in text)
+        if kind in ("text", "code"):
+            by[name] = respelled(Written(table, values), verbatim=name in text)
+        elif kind == "number" and values.nunique() <= _MOST_LEVELS:
+            check_numbered_categories([table], name)
+    time = None if given["time"] is None else _times(table, table.column(given["time"], "--time"))
+    return pd.DataFrame(by, index=table.cells.index), time
+
+
+def _kind(name: str, table: Table, first: Table) -> Kind:
+    # A test file can lack the leading zeros by chance.
+    kind, earlier = infer_kind(table, name), first.match(name)
+    if kind == "number" and first is not table and earlier and infer_kind(first, earlier) == "code":
+        return "code"
+    return kind
+
+
+def _at_rows(by: pd.DataFrame, time: pd.Series | None, rows: Any) -> dict[str, Any]:
+    """`by` and `time` for the rows at these positions."""
+    return {
+        "by": {name: values.iloc[rows].reset_index(drop=True) for name, values in by.items()}
+        or None,
+        "time": None if time is None else time.iloc[rows].reset_index(drop=True),
+    }
+
+
+def _times(table: Table, name: str) -> pd.Series:
+    kind = infer_kind(table, name)
+    # Months and hours are often padded with zeros.
+    times = convert(table, name, "number" if kind == "code" else kind)
+    table.refuse_gaps(times, ": the time is missing. Give every row one, or leave --time out.")
+    as_numbers = kind in ("number", "code") and not table.declares_number(name)
+    if as_numbers and (line := first_misordered_date(times)) is not None:
+        raise ValueError(
+            f"{table.place(line, name)}: {table.cells[name][line]} looks like a date with the year "
+            "last, and as numbers such dates are out of order. Write them as 2024-03-01 or "
+            f"2024-03, or take them as numbers with --number {name!r}."
+        )
+    if kind != "text":
+        return times
+    months = pd.to_datetime(times, format="%Y-%m", errors="coerce")
+    if months.isna().any():
+        line = months.isna().idxmax()
+        raise ValueError(
+            f"{table.place(line, name)}: {times[line]!r} has no order in time. --time needs "
+            "numbers, dates, or months such as 2024-03."
+        )
+    return months
+
+
+# A file of outcomes with another predictor's bounds, sets or p-values
+
+
+def _read_evidence(given: Given) -> tuple[cpstat.Evidence, Table]:
+    """The evidence, and the rows of the table that it describes, in its order."""
+    check_sheet("--sheet", given["sheet"], given["file"])
+    roles, seed = gather(Roles, given), given["seed"]
+    sought = roles.target or given["p_values"][0]
+    table = read_table(given["file"], gather(ReadOptions, given), sought)
+    target = table.column(roles.target, "--target") if roles.target else None
+    taken = _taken_columns(table, target, given)
+    text = [table.column(name, "--text") for name in roles.text]
+    columns = [name for name, option in taken.items() if option in ("--sets", "--p-values")]
+    y, verbatim = None, target in text
+    if target:
+        numeric = bool(given["lower"] or given["upper"])
+        kind = target_kind(table, target, numeric=numeric, verbatim=verbatim)
+        y = read_target(table, target, kind, verbatim=verbatim)
+        if kind == "number":
+            check_numbers([Written(table, y)])
+        table, y = with_target(table, y), y.dropna()
+        if given["sets"] or len(columns) > 1:
+            (y,) = read_labels([Written(table, y)], verbatim=verbatim)
+    if roles.groups:
+        table = _one_row_per_group(table, roles.groups, seed, text)
+    kinds, omissions = choose_features(table, roles, taken)
+    table.notes += omissions
+    if kinds:
+        table.notes.append(
+            f"The checks take {listing(kinds, 12)} as features. Leave out, with --drop, any that "
+            "was computed from the outcome, such as a residual."
+        )
+    common = {name: given[name] for name in ("alpha", "n_calibration", "independent")}
+    common["X"] = read_features(table, kinds, text) if kinds else None
+    if given["p_values"] and len(columns) == 1:
+        p = read_p_values(table, columns[0], kinds, target)
+        return cpstat.Evidence.from_p_values(p, random_state=seed, **common), table
+    if y is None:
+        raise ValueError(
+            "With a column of p-values per label, name the true labels with --target COLUMN."
+        )
+    y = y.loc[table.cells.index]
+    if not (given["sets"] or given["p_values"]):
+        bounds = _bounds(table, given)
+        return cpstat.Evidence.from_intervals(y.to_numpy(), **bounds, **common), table
+    labels = Labels(table, y, verbatim=verbatim)
+    if given["p_values"]:
+        found = read_p_value_columns(table, columns, y, labels)
+        return cpstat.Evidence.from_p_values(**found, random_state=seed, **common), table
+    sets = read_sets(table, columns, kinds, labels)
+    if given["prediction"]:
+        name = table.column(given["prediction"], "--prediction")
+        guesses = convert(table, name, "text", verbatim=verbatim)
+        table.refuse_gaps(guesses, " is missing. Leave --prediction out.")
+        common["prediction"] = guesses.map(labels.spelling(guesses)).to_numpy(object)
+    return cpstat.Evidence.from_sets(y=y.to_numpy(object), sets=sets, **common), table
+
+
+def _taken_columns(table: Table, target: str | None, given: Given) -> dict[str, str]:
+    wanted = [("--target", target)]
+    wanted += [(flag(role), given[role]) for role in ("lower", "upper", "prediction")]
+    for kind in ("sets", "p_values"):
+        wanted += [(flag(kind), name) for text in given[kind] for name in _matches(table, text)]
+    taken: dict[str, str] = {}
+    for option, name in wanted:
+        if name and (first := taken.setdefault(table.column(name, option), option)) != option:
+            raise ValueError(f"{first} and {option} both name {name!r}. Each needs its own column.")
+    return taken
+
+
+def _matches(table: Table, pattern: str) -> list[str]:
+    """Separators count at first, or 'p_*' would take in 'price' as well."""
+    for key in (_with_separators, name_key) if "*" in pattern else ():
+        wildcard = key(pattern).replace("[", "[[]")
+        if found := [name for name in table.cells if fnmatchcase(key(name), wildcard)]:
+            return found
+    return [pattern]
+
+
+def _with_separators(name: str) -> str:
+    return "_".join(map(name_key, re.split(r"[\s._-]+", name)))
+
+
+def _one_row_per_group(table: Table, name: str, seed: int, text: list[str]) -> Table:
+    """Rows of one group are not exchangeable with those of others, which the tests assume."""
+    groups = read_groups(table, name, None, verbatim=table.match(name) in text)
+    rows = np.sort(Units(Data(None, groups, groups), stream(seed, "test groups")).delegates)
+    table.cells = table.cells.iloc[rows]
+    table.notes.append(f"One random row stands for each of {counted(len(rows), 'group')}.")
+    return table
+
+
+def _bounds(table: Table, given: Given) -> dict[str, Any]:
+    def read(end: str, default: float) -> pd.Series:
+        if given[end] is None:
+            return pd.Series(default, table.cells.index)
+        return read_bounds(table, table.column(given[end], flag(end)))
+
+    lower, upper = read("lower", -math.inf), read("upper", math.inf)
+    if (crossed := lower > upper).mean() > 0.5:
+        raise ValueError(
+            f"{table.name}: the lower bound is above the upper in {counted(crossed.sum(), 'row')}, "
+            f"first on {table.row_word} {crossed.idxmax()}. Are --lower and --upper swapped?"
+        )
+    found = {"lower": lower.to_numpy(), "upper": upper.to_numpy()}
+    if given["prediction"]:
+        name = table.column(given["prediction"], "--prediction")
+        found["prediction"] = read_between(table, name, "prediction").to_numpy()
+    return found

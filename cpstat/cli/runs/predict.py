@@ -1,68 +1,56 @@
-"""From a prepared problem and its new rows to a table of predictions."""
+"""From a command's options to a file of predictions for its new rows."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cpstat.cli.console import Console
-from cpstat.cli.predictors import Settings, StabilityOptions, build_predictor
-from cpstat.cli.runs.features import named_like_identifier
-from cpstat.cli.runs.problem import Problem
+from cpstat.cli.options import Given
+from cpstat.cli.predictors import STABILITY_OPTIONS, build_predictor, stability_arguments
+from cpstat.cli.runs.problem import Problem, named_like_identifier
+from cpstat.cli.runs.sources import load_given
 from cpstat.report.text import percent, value_text
 from cpstat.studies.cluster import on_cluster
-from cpstat.tables.codes import LONG
 from cpstat.tables.columns import convert
-from cpstat.tables.sets import set_text
+from cpstat.tables.numbers import LONG
+from cpstat.tables.predictions import set_text
 from cpstat.tables.table import Table, as_written, counted, name_key
+from cpstat.tables.writing import write_table
 
 
-@dataclass(frozen=True)
-class Request:
-    """What the output is to hold. Each field is named after its command-line option."""
-
-    id: tuple[str, ...]
-    all_columns: bool
-    quantile: tuple[float, ...]
-    exceed: tuple[float, ...]
-
-
-def run_prediction(
-    problem: Problem,
-    settings: Settings,
-    request: Request,
-    margin: StabilityOptions,
-    console: Console,
-) -> tuple[pd.DataFrame, str, list[str]]:
-    """The rows to write, a summary that states the guarantee, and notes."""
+def run_prediction(given: Given, console: Console) -> str:
+    """Write --out, and return a summary that states the guarantee."""
+    with console.step("Reading"):
+        problem, settings = load_given(given, console)
     train, new = problem.samples
-    copied = _copied_columns(problem, request)
+    copied = _copied_columns(problem, given)
     with on_cluster(settings.scheduler):
         with console.step("Fitting"):
             predictor = build_predictor(settings.method, problem.task, len(train.y), settings)
             predictor.fit(train.X, train.y, groups=train.groups)
         with console.step("Predicting"):
-            if problem.task == "classification":
-                columns, sizes, guarantee = _sets(predictor, new.X, settings.alpha, margin)
-            else:
-                columns, sizes, guarantee = _intervals(predictor, new.X, settings.alpha, margin)
-                columns |= _distribution(predictor, new.X, request)
+            predict = _sets if problem.task == "classification" else _intervals
+            columns, sizes, guarantee = predict(predictor, new.X, given)
     notes = []
     while not set(map(name_key, columns)).isdisjoint(map(name_key, copied)):
         columns = {f"cpstat_{name}": values for name, values in columns.items()}
         notes = [f"{problem.tables[1].name} uses a name of the new columns, so they are prefixed."]
+    with console.step("Writing"):
+        notes += write_table(pd.DataFrame(copied | columns), given["out"])
+    # With no report to hold them, the notes are warnings.
+    for note in [*problem.notes, *notes]:
+        console.say(f"Note: {note}")
     summary = f"Predicted {counted(len(new.X), 'row')} at alpha={settings.alpha:g}. {sizes}"
-    return pd.DataFrame(copied | columns), f"{summary}\n\n{guarantee}", notes
+    return f"{summary}\n\n{guarantee}"
 
 
-def _sets(
-    predictor: Any, X: Any, alpha: float, margin: StabilityOptions
-) -> tuple[dict[str, Any], str, Any]:
-    if margin != StabilityOptions():
+def _sets(predictor: Any, X: Any, given: Given) -> tuple[dict[str, Any], str, Any]:
+    if any(given[name] is not None for name in STABILITY_OPTIONS):
         raise ValueError("--epsilon moves the ends of intervals, but the task is classification.")
-    sets = predictor.predict_set(X, alpha)
+    sets = predictor.predict_set(X, given["alpha"])
     columns = {
         "prediction": predictor.predict(X),
         "set": list(map(set_text, sets.labels)),
@@ -73,30 +61,24 @@ def _sets(
     return columns, sizes, sets.guarantee
 
 
-def _intervals(
-    predictor: Any, X: Any, alpha: float, margin: StabilityOptions
-) -> tuple[dict[str, Any], str, Any]:
-    options = margin.arguments(predictor, X)
+def _intervals(predictor: Any, X: Any, given: Given) -> tuple[dict[str, Any], str, Any]:
+    options = stability_arguments(given, predictor, X)
     moves = {name: options[name] for name in ("epsilon", "deflate") if name in options}
-    intervals = predictor.predict_interval(X, alpha, **moves)
-    sizes = f"The median width is {value_text(float(np.median(intervals.widths)))}."
-    return dict(intervals.to_frame().reset_index(drop=True).items()), sizes, intervals.guarantee
-
-
-def _distribution(predictor: Any, X: Any, request: Request) -> dict[str, Any]:
-    columns = {}
-    if request.quantile:
-        quantiles = predictor.predict_quantiles(X, request.quantile)
-        columns = {f"quantile_{q}": quantiles[:, i] for i, q in enumerate(request.quantile)}
-    for threshold in request.exceed:
+    intervals = predictor.predict_interval(X, given["alpha"], **moves)
+    columns = dict(intervals.to_frame().reset_index(drop=True).items())
+    if given["quantile"]:
+        quantiles = predictor.predict_quantiles(X, given["quantile"])
+        columns |= {f"quantile_{q}": quantiles[:, i] for i, q in enumerate(given["quantile"])}
+    for threshold in given["exceed"]:
         name = f"above_{threshold}".removesuffix(".0").replace("_-", "_minus_")
         columns[name] = predictor.predict_exceedance(X, threshold)
-    return columns
+    sizes = f"The median width is {value_text(float(np.median(intervals.widths)))}."
+    return columns, sizes, intervals.guarantee
 
 
-def _copied_columns(problem: Problem, request: Request) -> dict[str, Any]:
+def _copied_columns(problem: Problem, given: Given) -> dict[str, Any]:
     table, X = problem.tables[1], problem.samples[1].X
-    identifiers = [table.column(name, "--id") for name in request.id]
+    identifiers = [table.column(name, "--id") for name in given["id"]]
     features = {table.match(name): name for name in X}
     target = table.match(problem.target)
     columns: dict[str, Any] = {}
@@ -109,7 +91,7 @@ def _copied_columns(problem: Problem, request: Request) -> dict[str, Any]:
             unnamed = name in table.row_names and "rownames" not in table.cells
             columns["rownames" if unnamed else name] = as_written(table, name)
             identified |= table.cells[name].is_unique
-        elif request.all_columns:
+        elif given["all_columns"]:
             columns[name] = _feature(table, name, X[features[name]].reset_index(drop=True))
     # Empty rows and totals are skipped, so the position alone may not lead back to the input.
     lines = {} if identified else {f"input_{table.row_word}": table.cells.index.to_numpy()}

@@ -1,7 +1,5 @@
 """Reads the files that a command's options name, into a problem and a predictor's settings."""
 
-import math
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -15,62 +13,55 @@ from cpstat.arrays.inputs import Array
 from cpstat.arrays.ranks import exact_alpha
 from cpstat.calibration.mondrian import MOST_CODES
 from cpstat.cli.console import Console
-from cpstat.cli.options import gather
+from cpstat.cli.options import Given, gather
 from cpstat.cli.predictors import Settings
-from cpstat.cli.runs.features import Roles
-from cpstat.cli.runs.problem import Problem, prepare, prepare_without_repeats
-from cpstat.tables.bounds import read_between
+from cpstat.cli.runs.problem import Problem, Roles, prepare, prepare_without_repeats
+from cpstat.tables.columns import read_between
 from cpstat.tables.layout import name_like
 from cpstat.tables.reading import PARQUET_SUFFIXES, WORKBOOK_SUFFIXES, read_table
 from cpstat.tables.spellings import check_numbered_categories
 from cpstat.tables.table import ReadOptions, Table, listing
 
 
-@dataclass(frozen=True)
-class Source:
-    """Each field is named after its command-line option."""
-
-    file: Path | None
-    example: str | None = None
-    test: Path | None = None
-    test_sheet: str | None = None
-    new: Path | None = None
-    new_sheet: str | None = None
-    copies: str | None = None
-
-
-def load_given(given: Mapping[str, Any], console: Console) -> tuple[Problem, Settings]:
+def load_given(given: Given, console: Console) -> tuple[Problem, Settings]:
     """The problem that a command's options describe, and the predictor's settings for it."""
     exact_alpha(given["alpha"])
-    source, options = gather(Source, given), gather(ReadOptions, given)
-    problem = load_problem(source, options, gather(Roles, given))
+    problem, settings = load_problem(given), gather(Settings, given)
     if not given["quiet"]:
         console.say(f"Task: {problem.task_text()}.")
-    shifted = None
-    if path := given["shift_to"]:
-        if any(other and path.samefile(other) for other in (source.test, source.new)):
-            shifted = problem.samples[1].X
-        else:
-            widened = problem.with_new_rows(_new_rows(path, options, problem))
-            problem, shifted = replace(problem, notes=widened.notes), widened.samples[-1].X
-    return problem, resolve(problem, gather(Settings, given), shifted)
+    weights: Any = None
+    if settings.weights:
+        columns = (
+            read_between(table, table.column(settings.weights, "--weights"), "weight", low=0)
+            for table in problem.tables
+        )
+        weights = RowWeights(np.concatenate(list(columns)))
+    elif path := settings.shift_to:
+        widened = problem
+        if not any(given.get(name) and path.samefile(given[name]) for name in ("test", "new")):
+            widened = _with_new_rows(problem, path, gather(ReadOptions, given))
+        problem = replace(problem, notes=widened.notes)
+        weights = cpstat.estimate_weights(problem.samples[0].X, widened.samples[-1].X)
+    return problem, replace(settings, weights=weights, mondrian=_mondrian(problem, settings))
 
 
-def load_problem(source: Source, options: ReadOptions, roles: Roles) -> Problem:
-    check_sheet("--sheet", options.sheet, source.file, source.test, source.new)
-    check_sheet("--test-sheet", source.test_sheet, source.test)
-    check_sheet("--new-sheet", source.new_sheet, source.new)
-    if source.file:
-        tables = [read_table(source.file, options, roles.target)]
+def load_problem(given: Given) -> Problem:
+    options, roles = gather(ReadOptions, given), gather(Roles, given)
+    test, new, test_sheet, new_sheet = map(given.get, ("test", "new", "test_sheet", "new_sheet"))
+    check_sheet("--sheet", options.sheet, given["file"], test, new)
+    check_sheet("--test-sheet", test_sheet, test)
+    check_sheet("--new-sheet", new_sheet, new)
+    if given["file"]:
+        tables = [read_table(given["file"], options, roles.target)]
     else:
-        name = str(source.example)
-        roles = replace(roles, target=roles.target or datasets.TARGETS[name])
-        tables = [_example(name, options)]
-    options = replace(options, sheet=source.test_sheet or source.new_sheet or options.sheet)
-    if source.test:
-        tables.append(_later_table(source.test, options, tables[0], roles.target, roles.target))
-    problem = (prepare_without_repeats if source.copies == "repeats" else prepare)(tables, roles)
-    return problem.with_new_rows(_new_rows(source.new, options, problem)) if source.new else problem
+        roles = replace(roles, target=roles.target or datasets.TARGETS[given["example"]])
+        tables = [_example(given["example"], options)]
+    options = replace(options, sheet=test_sheet or new_sheet or options.sheet)
+    if test:
+        tables.append(_later_table(test, options, tables[0], roles.target, roles.target))
+    repeats = given.get("copies") == "repeats"
+    problem = (prepare_without_repeats if repeats else prepare)(tables, roles)
+    return _with_new_rows(problem, new, options) if new else problem
 
 
 def check_sheet(option: str, sheet: str | None, *paths: Path | None) -> None:
@@ -78,9 +69,12 @@ def check_sheet(option: str, sheet: str | None, *paths: Path | None) -> None:
         raise ValueError(f"{option} applies only to an xlsx workbook. Leave it out.")
 
 
-def _new_rows(path: Path, options: ReadOptions, problem: Problem) -> Table:
+def _with_new_rows(problem: Problem, path: Path, options: ReadOptions) -> Problem:
     # They have no target, so a feature's name helps to find the header.
-    return _later_table(path, options, problem.tables[0], problem.target, next(iter(problem.kinds)))
+    sought = next(iter(problem.kinds))
+    return problem.with_new_rows(
+        _later_table(path, options, problem.tables[0], problem.target, sought)
+    )
 
 
 def _later_table(path: Path, options: ReadOptions, first: Table, target: str, sought: str) -> Table:
@@ -105,20 +99,6 @@ class RowWeights:
 
     def __call__(self, X: pd.DataFrame) -> Array:
         return self.values[X.index.to_numpy()]
-
-
-def resolve(problem: Problem, settings: Settings, shifted: pd.DataFrame | None) -> Settings:
-    """`shifted` holds the rows of --shift-to."""
-    weights: Any = None
-    if settings.weights:
-        columns = (
-            read_between(table, table.column(settings.weights, "--weights"), 0, math.inf, "weight")
-            for table in problem.tables
-        )
-        weights = RowWeights(np.concatenate(list(columns)))
-    elif shifted is not None:
-        weights = cpstat.estimate_weights(problem.samples[0].X, shifted)
-    return replace(settings, weights=weights, mondrian=_mondrian(problem, settings))
 
 
 def _mondrian(problem: Problem, settings: Settings) -> str | list[str] | None:
