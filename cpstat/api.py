@@ -2,7 +2,7 @@
 
 import cpstat.arrays as arrays
 import cpstat.datasets as datasets
-from cpstat.advice.remedy import Remedy
+from cpstat.advice.remedies import Remedy
 from cpstat.calibration.weights import estimate_weights
 from cpstat.checks.audit import audit
 from cpstat.checks.catalogue import *

@@ -7,8 +7,11 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from cpstat.arrays.error_counts import (
+from cpstat.arrays.inputs import Array
+from cpstat.arrays.nulls import (
     ErrorCountTest,
+    UniformityNull,
+    Urns,
     known_size_test,
     null_error_rate,
     power,
@@ -16,9 +19,7 @@ from cpstat.arrays.error_counts import (
     total_error_pmf,
     unknown_size_test,
 )
-from cpstat.arrays.inputs import Array
 from cpstat.arrays.p_values import exact_alpha
-from cpstat.arrays.uniformity import UniformityNull, Urns
 from cpstat.frozen import Result
 from cpstat.report.text import lower_percent, upper_percent
 

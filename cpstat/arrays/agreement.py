@@ -11,7 +11,7 @@ from scipy import special, stats
 
 from cpstat.arrays.inputs import Array
 from cpstat.arrays.merging import apply_rule
-from cpstat.arrays.uniformity import miscalibration_area
+from cpstat.arrays.nulls import miscalibration_area
 
 
 def pair_mean(matrix: Array) -> float:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import special
 
-from cpstat.arrays.error_counts import doubled
 from cpstat.arrays.inputs import Array
+from cpstat.arrays.nulls import doubled
 
 
 def smaller_before(ranks: Array) -> Array:

@@ -9,7 +9,7 @@ from typing import Any
 from sklearn.utils import all_estimators
 
 from cpstat import api
-from cpstat.advice.remedy import Remedy, joined_mondrian
+from cpstat.advice.remedies import Remedy, joined_mondrian
 from cpstat.advice.wording import code
 from cpstat.checks.diagnostic import Diagnostic
 from cpstat.frozen import freeze

@@ -12,7 +12,7 @@ from scipy import sparse, stats
 
 from cpstat.arrays.inputs import Array, stream
 from cpstat.arrays.p_values import rank_counts
-from cpstat.data.reference import sample_positions
+from cpstat.data.bins import sample_positions
 from cpstat.data.rows import Data, distinct_labels, label_codes, row_hashes, take
 from cpstat.data.seen import SeenRows
 from cpstat.data.splits import Units

@@ -1,10 +1,9 @@
 """The checks that an audit runs, and the public function of each."""
 
-from cpstat.checks.agreement import RankingCheck, check_ranking
+from cpstat.checks.agreement import IrwinHallCheck, RankingCheck, check_irwin_hall, check_ranking
 from cpstat.checks.coverage import CategoryTest, CoverageTest, check_coverage
 from cpstat.checks.diagnostic import Diagnostic
 from cpstat.checks.exchangeability import ExchangeabilityTest, check_exchangeability
-from cpstat.checks.irwin_hall import IrwinHallCheck, check_irwin_hall
 from cpstat.checks.stability import StabilityCheck, check_stability
 from cpstat.checks.subgroups import SubgroupTest, check_conditional_coverage
 from cpstat.checks.uniformity import AndersonDarling, ChiSquare, KolmogorovSmirnov, check_uniformity

@@ -8,7 +8,7 @@ import numpy as np
 from statsmodels.stats.proportion import proportion_confint
 
 from cpstat.advice.wording import argument
-from cpstat.arrays.error_counts import (
+from cpstat.arrays.nulls import (
     POWER,
     doubled,
     first_enough,

@@ -8,8 +8,7 @@ import pandas as pd
 from scipy import stats
 from statsmodels.stats.proportion import proportion_confint
 
-from cpstat.advice import offers
-from cpstat.advice.offers import advise
+from cpstat.advice.remedies import advise, offer_mondrian, offer_weights
 from cpstat.advice.wording import argument
 from cpstat.arrays.inputs import Array, stream
 from cpstat.arrays.martingale import change_point, log_martingale, online_p_values
@@ -17,9 +16,7 @@ from cpstat.arrays.p_values import smoothing_draws
 from cpstat.arrays.scan import Scan, permutations_for
 from cpstat.calibration.weights import estimate_weights
 from cpstat.checks.diagnostic import Case, Diagnostic
-from cpstat.checks.exchangeability import Shift
-from cpstat.data.bins import date_text, edge_near
-from cpstat.data.reference import OUTCOME, sample_positions
+from cpstat.data.bins import OUTCOME, date_text, edge_near, sample_positions
 from cpstat.data.rows import as_quantity, holds_dates, take
 from cpstat.evidence.record import Evidence
 from cpstat.report.charts import Chart, Layer
@@ -161,16 +158,16 @@ class ExchangeabilityTest(Diagnostic):
         time = argument(self.evidence.method, "time")
         return f"{advice} If the rows are merely sorted, shuffle them or pass {time}."
 
-    def _shift_advice(self, shift: Shift, kind: str) -> dict[str, Any]:
+    def _shift_advice(self, shift: "Shift", kind: str) -> dict[str, Any]:
         if kind == "label shift" and self.evidence.task == "classification":
-            if offer := offers.mondrian(self.evidence, keyword="class"):
+            if offer := offer_mondrian(self.evidence, keyword="class"):
                 return advise("Coverage by class holds whatever the classes' shares.", offer)
             return advise("Each class is calibrated apart, so their shares do not matter.")
         if kind != "covariate shift":
             return advise(FRESH_ROWS)
         if obstacle := shift.against_weights():
             return advise(f"{FRESH_ROWS} {obstacle}")
-        return advise(FRESH_ROWS, offers.weights(self.evidence))
+        return advise(FRESH_ROWS, offer_weights(self.evidence))
 
 
 FEWEST_ROWS = 10

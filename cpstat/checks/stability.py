@@ -41,72 +41,72 @@ class StabilityCheck(Diagnostic):
         self.applies = self.evidence.stability is not None
 
     def judge(self, level: float) -> Check:
-        return _stability(self, self.evidence, level)
-
-
-def _stability(check: StabilityCheck, evidence: Any, level: float) -> Check:
-    record = evidence.stability
-    stability, bound, alpha = record.stability, record.stability.bound, evidence.alpha
-    half_width = max(0.0, float(np.median(evidence.sizes)) / 2 - record.margin)
-    if record.margin < 0 and not np.median(evidence.sizes):
-        # Deflated to points, the intervals no longer show their width.
-        half_width = float(np.quantile(record.errors, 1 - alpha))
-    target = SMALL_SHARE * half_width
-    tail_spread, tail_p = square_tail(record.training_y)
-    coverage = check.case.shared(CoverageTest).judge(level)
-    proved = evidence.guarantee.coverage if evidence.guarantee.kind == "finite-sample" else None
-    forest, a_priori = stability.n_trees is not None, stability.a_priori
-    details: dict[str, Any] = {
-        "nu": stability.nu,
-        "epsilon_interval": stability.epsilon_interval,
-        "half_width_without_margin": half_width,
-        "proved_coverage": proved,
-        "a_priori_margin": a_priori and a_priori.margin,
-        "a_priori_coverage_if_inflated": a_priori and a_priori.lower(alpha),
-        "estimated_margin": bound.margin,
-        "estimated_coverage_if_inflated": bound.lower(alpha),
-        "step_epsilons": bound.epsilons,
-        "step_nus": bound.nus,
-        "observed_coverage": evidence.coverage,
-        "margin_applied": record.margin,
-        "trees": stability.n_trees,
-        "mean_squared_change": stability.mean_square,
-        "part_due_to_trees": stability.tree_part,
-        "part_due_to_data": stability.data_part,
-        "trees_needed": stability.trees_needed(target) if forest and target < math.inf else None,
-        "influential_training_rows_from_1": (stability.influential_rows[:5] + 1).tolist() or None,
-        "heavy_tail": tail_p < _HEAVY_TAIL,
-        "tail_spread_1_if_exponential": tail_spread,
-        "share_of_errors_tied": tied_share(record.errors),
-    }
-    stable = stability.epsilon <= target < math.inf
-    cause = "model instability" if _explains(record, coverage) else None
-    return check.check(
-        statistic=stability.epsilon,
-        verdict="consistent" if stable and not cause else "inconclusive",
-        finding=" ".join(
-            [
-                stability.statement,
-                *_three_coverages(evidence, record, half_width),
-                *_conditions(details),
-            ]
-        ),
-        advice=_advice(stable, cause, details["trees_needed"], target),
-        method=(
-            "Epsilon is the 1 - nu quantile, over pairs of a training row and a new row, of how "
-            "far the prediction moves without that training row. It describes this one fit: no "
-            "test on one data set can certify stability. The bounds' constants are derived in "
-            "cpstat's manual from Wang, Wu and Nettleton (2023). The verdict is consistent if "
-            "epsilon is under a tenth of the half-width."
-        ),
-        details=details,
-        charts=(
-            *stability.charts,
-            *error_chart(evidence, record),
-            *trade_chart(evidence, record, half_width),
-        ),
-        cause=cause,
-    )
+        evidence: Any = self.evidence
+        record = evidence.stability
+        stability, bound, alpha = record.stability, record.stability.bound, evidence.alpha
+        half_width = max(0.0, float(np.median(evidence.sizes)) / 2 - record.margin)
+        if record.margin < 0 and not np.median(evidence.sizes):
+            # Deflated to points, the intervals no longer show their width.
+            half_width = float(np.quantile(record.errors, 1 - alpha))
+        target = SMALL_SHARE * half_width
+        tail_spread, tail_p = square_tail(record.training_y)
+        coverage = self.case.shared(CoverageTest).judge(level)
+        proved = evidence.guarantee.coverage if evidence.guarantee.kind == "finite-sample" else None
+        forest, a_priori = stability.n_trees is not None, stability.a_priori
+        details: dict[str, Any] = {
+            "nu": stability.nu,
+            "epsilon_interval": stability.epsilon_interval,
+            "half_width_without_margin": half_width,
+            "proved_coverage": proved,
+            "a_priori_margin": a_priori and a_priori.margin,
+            "a_priori_coverage_if_inflated": a_priori and a_priori.lower(alpha),
+            "estimated_margin": bound.margin,
+            "estimated_coverage_if_inflated": bound.lower(alpha),
+            "step_epsilons": bound.epsilons,
+            "step_nus": bound.nus,
+            "observed_coverage": evidence.coverage,
+            "margin_applied": record.margin,
+            "trees": stability.n_trees,
+            "mean_squared_change": stability.mean_square,
+            "part_due_to_trees": stability.tree_part,
+            "part_due_to_data": stability.data_part,
+            "trees_needed": stability.trees_needed(target)
+            if forest and target < math.inf
+            else None,
+            "influential_training_rows_from_1": (stability.influential_rows[:5] + 1).tolist()
+            or None,
+            "heavy_tail": tail_p < _HEAVY_TAIL,
+            "tail_spread_1_if_exponential": tail_spread,
+            "share_of_errors_tied": tied_share(record.errors),
+        }
+        stable = stability.epsilon <= target < math.inf
+        cause = "model instability" if _explains(record, coverage) else None
+        return self.check(
+            statistic=stability.epsilon,
+            verdict="consistent" if stable and not cause else "inconclusive",
+            finding=" ".join(
+                [
+                    stability.statement,
+                    *_three_coverages(evidence, record, half_width),
+                    *_conditions(details),
+                ]
+            ),
+            advice=_advice(stable, cause, details["trees_needed"], target),
+            method=(
+                "Epsilon is the 1 - nu quantile, over pairs of a training and a new row, of how "
+                "far the prediction moves without that training row. It describes this one fit: no "
+                "test on one data set can certify stability. The bounds' constants are derived in "
+                "cpstat's manual from Wang, Wu and Nettleton (2023). The verdict is consistent if "
+                "epsilon is under a tenth of the half-width."
+            ),
+            details=details,
+            charts=(
+                *stability.charts,
+                *error_chart(evidence, record),
+                *trade_chart(evidence, record, half_width),
+            ),
+            cause=cause,
+        )
 
 
 def _explains(record: StabilityRecord, coverage: Check) -> bool:

@@ -9,14 +9,12 @@ import pandas as pd
 from scipy import stats
 from statsmodels.stats.proportion import proportion_confint
 
-from cpstat.advice import offers
-from cpstat.advice.offers import advise
+from cpstat.advice.remedies import advise, offer_adaptive_score, offer_mondrian
 from cpstat.advice.wording import argument
 from cpstat.arrays.inputs import Array, stream
 from cpstat.arrays.scan import Scan, permutations_for, worst_subgroup
 from cpstat.checks.diagnostic import Case, Diagnostic
-from cpstat.data.bins import MOST_COLUMNS, RARER, Binned, Bins, as_frame
-from cpstat.data.reference import sample_positions
+from cpstat.data.bins import MOST_COLUMNS, RARER, Binned, Bins, as_frame, sample_positions
 from cpstat.data.rows import take
 from cpstat.evidence.record import Evidence
 from cpstat.report.charts import Chart, Layer
@@ -199,17 +197,17 @@ class SubgroupTest(Diagnostic):
         if verdict == "inconclusive":
             rows = f"{ENOUGH_ERRORS / evidence.alpha:,.0f} test rows"
             return advise(f"To see a weak subgroup takes about {rows}, and columns that vary.")
-        by_class = offers.mondrian(evidence, keyword="class") if weak_class else None
+        by_class = offer_mondrian(evidence, keyword="class") if weak_class else None
         found = [by_class]
         if column in self._in_X and isinstance(column, str | int):
             # With the class too, so that the second line does not undo the first.
             found.append(
-                offers.mondrian(evidence, keyword="class" if by_class else None, column=column)
+                offer_mondrian(evidence, keyword="class" if by_class else None, column=column)
             )
         elif column == PREDICTION and not weak_class:
-            found.append(offers.mondrian(evidence, keyword="prediction"))
+            found.append(offer_mondrian(evidence, keyword="prediction"))
         if not weak_class:
-            found.insert(2 * (evidence.task == "classification"), offers.adaptive_score(evidence))
+            found.insert(2 * (evidence.task == "classification"), offer_adaptive_score(evidence))
         found = [offer for i, offer in enumerate(found) if offer and offer not in found[:i]]
         lead = "Only the average was promised"
         if evidence.categories is not None:

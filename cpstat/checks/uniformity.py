@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from cpstat.arrays.inputs import Array, as_count, require_choice
-from cpstat.arrays.uniformity import (
+from cpstat.arrays.nulls import (
     RUNS,
     UniformityNull,
     bin_counts,

@@ -26,7 +26,7 @@ from cpstat.arrays.p_values import (
     exceeds,
     smoothing_draws,
 )
-from cpstat.data.reference import MOST_ROWS, Reference, sample_positions
+from cpstat.data.bins import MOST_ROWS, Reference, sample_positions
 from cpstat.data.rows import (
     as_column,
     as_features,

@@ -11,8 +11,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from cpstat.arrays.inputs import Array, RandomState
-from cpstat.arrays.uniformity import Urns
-from cpstat.data.reference import Reference
+from cpstat.arrays.nulls import Urns
+from cpstat.data.bins import Reference
 from cpstat.data.rows import row_names
 from cpstat.evidence.outside import (
     calibration_size,

@@ -19,7 +19,7 @@ from cpstat.arrays.inputs import Array
 from cpstat.data.rows import Data, label_codes, row_hashes
 from cpstat.data.seen import SeenRows
 from cpstat.models.estimators import innermost, predictions, transformed, unwrap
-from cpstat.models.forests.scikit import BAGGED, BAGGING, ScikitTrees, leaves_hold
+from cpstat.models.forests.view import BAGGED, BAGGING, ScikitTrees, leaves_hold
 
 _REMEMBERING = (*BAGGED, BaseDecisionTree, KNeighborsClassifier, KNeighborsRegressor)
 # Their members were fitted on all the rows, with labels as positions in classes_.

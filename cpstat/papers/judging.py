@@ -11,7 +11,7 @@ from scipy import stats
 
 from cpstat.arrays.inputs import Array
 from cpstat.arrays.mean_interval import mean_interval
-from cpstat.arrays.uniformity import UniformityNull, ks_statistic
+from cpstat.arrays.nulls import UniformityNull, ks_statistic
 from cpstat.report.charts import Layer
 from cpstat.results.reproduction import Claim, Measurement
 

@@ -23,8 +23,8 @@ from cpstat.arrays.agreement import bates_cdf, pair_mean, standard_ranks
 from cpstat.arrays.inputs import Array, as_seed
 from cpstat.arrays.label_scores import one_minus_probability
 from cpstat.arrays.merging import apply_rule
+from cpstat.arrays.nulls import counts_at, miscalibration_area
 from cpstat.arrays.p_values import inductive_p_values, pooled_p_values, rank_counts, smoothing_draws
-from cpstat.arrays.uniformity import counts_at, miscalibration_area
 from cpstat.checks.agreement import joint_ranks
 from cpstat.datasets import load
 from cpstat.papers.judging import Statement, largest_gap, mean_line, mean_of, share_of, with_error

@@ -12,13 +12,12 @@ from cpstat.arrays.p_values import pooled_coverage
 from cpstat.data.rows import Data
 from cpstat.data.splits import READS_DATA, Split, Units, reads_data
 from cpstat.engines.base import ByRow, Engine
-from cpstat.engines.components import Recipe
 from cpstat.engines.merged import POOLED, Merged, Reranked
-from cpstat.engines.ranked import Outputs
+from cpstat.engines.ranked import Outputs, Recipe
 from cpstat.evidence.record import Method
 from cpstat.guarantees import HULL, UNSEEN_BY_MODEL, Guarantee, Kind, nominal, unproved
 from cpstat.predictors.base import Choices, ConformalPredictor
-from cpstat.predictors.mixins import RankingMixin
+from cpstat.predictors.distributions import RankingMixin
 from cpstat.scores.catalogue import Nonconformity
 
 FIXED_EDGES = (

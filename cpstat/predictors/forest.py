@@ -7,16 +7,16 @@ from cpstat.arrays.inputs import Array, RandomState, stream
 from cpstat.data.rows import Data
 from cpstat.data.splits import Units
 from cpstat.engines.base import Engine, HeldOutErrors
-from cpstat.engines.components import Recipe
-from cpstat.engines.ranked import Ranked, ZhangRanked
+from cpstat.engines.ranked import Ranked, Recipe, ZhangRanked
 from cpstat.evidence.record import Method
 from cpstat.guarantees import Guarantee, nominal, unproved
 from cpstat.models.estimators import fitted_columns
 from cpstat.models.forests.bagging import FITTED_FOREST, OutOfBag, grow_forest
 from cpstat.predictors.base import Choices, ConformalPredictor
-from cpstat.predictors.mixins import RankingMixin, StabilityMixin
+from cpstat.predictors.distributions import RankingMixin
 from cpstat.scores.catalogue import Nonconformity
 from cpstat.scores.residuals import AbsoluteError
+from cpstat.stability import StabilityMixin
 
 LIMITS = {
     "conformal": "The forest grows stable as rows and trees are added, and its errors have a "

@@ -11,13 +11,12 @@ from cpstat.arrays.inputs import Array, RandomState, stream
 from cpstat.data.rows import Data, distinct_labels, label_codes
 from cpstat.data.splits import Units
 from cpstat.engines.base import Engine
-from cpstat.engines.components import Component, Recipe
-from cpstat.engines.ranked import Ranked
+from cpstat.engines.ranked import Component, Ranked, Recipe
 from cpstat.guarantees import UNSEEN_BY_MODEL, Guarantee, nominal
 from cpstat.models.estimators import fitted_columns, is_fitted, thawed
 from cpstat.models.training_rows import require_unseen
 from cpstat.predictors.base import ConformalPredictor
-from cpstat.predictors.mixins import RankingMixin
+from cpstat.predictors.distributions import RankingMixin
 from cpstat.report.disclosure import Quoting
 from cpstat.scores.catalogue import Nonconformity
 from cpstat.scores.quantiles import Quantiles

@@ -22,7 +22,7 @@ from cpstat.guarantees import Guarantee, nominal, unproved
 from cpstat.models.estimators import fitted_columns
 from cpstat.models.forests.bagging import FITTED_FOREST, Bagged, OutOfBag, draw_bags, grow_forest
 from cpstat.predictors.base import Choices, ConformalPredictor
-from cpstat.predictors.mixins import StabilityMixin
+from cpstat.stability import StabilityMixin
 
 UNTUNED = "Any tuning happens inside the estimator, or used other rows."
 NEEDS_STABILITY = "Pass the result of stability as epsilon for a bound."

@@ -5,7 +5,7 @@ import math
 from pathlib import Path
 from typing import Any
 
-from cpstat.advice.remedy import Remedy
+from cpstat.advice.remedies import Remedy
 from cpstat.evidence.record import Method
 from cpstat.guarantees import NOT_SEEN_MADE, Guarantee
 from cpstat.report.charts import Chart, Layer

@@ -15,10 +15,9 @@ from typing import Any
 from cpstat.calibration.calibrator import Calibrator
 from cpstat.calibration.mondrian import Partition
 from cpstat.engines.base import Engine, HeldOutErrors
-from cpstat.engines.components import Component
 from cpstat.engines.left_out import LeftOutCentres
 from cpstat.engines.merged import Merged, Reranked
-from cpstat.engines.ranked import Ranked, ZhangRanked
+from cpstat.engines.ranked import Component, Ranked, ZhangRanked
 from cpstat.engines.refits import Refits
 from cpstat.evidence.record import Evidence, Method
 from cpstat.frozen import FrozenDict

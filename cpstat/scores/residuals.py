@@ -16,8 +16,8 @@ from sklearn.utils.parallel import Parallel, delayed
 from cpstat.arrays.bags import out_of_bag_means
 from cpstat.arrays.inputs import Array, as_numbers, require_choice, require_non_negative, stream
 from cpstat.arrays.intervals import LARGEST, absolute_error, rounded_up_difference
+from cpstat.data.bins import sample_positions
 from cpstat.data.encoding import TableEncoder
-from cpstat.data.reference import sample_positions
 from cpstat.data.rows import Data, take
 from cpstat.data.splits import Units
 from cpstat.models.estimators import (
@@ -29,8 +29,7 @@ from cpstat.models.estimators import (
     unwrap,
 )
 from cpstat.models.forests.bagging import OutOfBag
-from cpstat.models.forests.scikit import BAGGED
-from cpstat.models.forests.view import ForestView
+from cpstat.models.forests.view import BAGGED, ForestView
 from cpstat.scores.base import Score, TrainingRows
 
 DIFFICULTIES = ("model", "neighbours", "trees")

@@ -28,8 +28,7 @@ from cpstat.data.rows import Data, digest, row_hashes, warn_of_missing_codes
 from cpstat.data.splits import Split, Units
 from cpstat.evidence.record import Evidence
 from cpstat.models.estimators import classifies
-from cpstat.predictors.base import ConformalPredictor
-from cpstat.predictors.method import describe
+from cpstat.predictors.base import ConformalPredictor, describe
 from cpstat.report.charts import Chart, Layer
 from cpstat.report.disclosure import disclosed
 from cpstat.report.text import percent, value_text

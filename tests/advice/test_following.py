@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsRegressor
 
 import cpstat
-from cpstat.advice import offers
+from cpstat.advice.remedies import offer_mondrian
 from tests.reference import conformal
 from tests.reference.tolerance import margin, mean_margin
 
@@ -69,7 +69,7 @@ def test_remedies_add_up(rng):
     evidence = model.evaluate(X_new, y_new)
     later = [remedy.apply(model, X, y).mondrian for remedy in cpstat.audit(evidence).remedies]
     assert ["class" in mondrian for mondrian in later] == [True, True]
-    model = offers.mondrian(evidence, column="region").apply(model, X, y)
+    model = offer_mondrian(evidence, column="region").apply(model, X, y)
     assert model.mondrian == ["class", "region"]
     evidence = model.evaluate(X_new, y_new)
     for code, n in enumerate(evidence.categories.n_calibration[:-1]):
@@ -82,8 +82,8 @@ def test_remedies_of_one_audit_add_up_when_applied_in_turn(rng):
     model = cpstat.InductiveCP(LogisticRegression(), random_state=0).fit(X, y)
     evidence = model.evaluate(*loans(10, rng))
     first, second = (
-        offers.mondrian(evidence, keyword="class"),
-        offers.mondrian(evidence, column="region"),
+        offer_mondrian(evidence, keyword="class"),
+        offer_mondrian(evidence, column="region"),
     )
     assert second.apply(first.apply(model, X, y), X, y).mondrian == ["class", "region"]
 
@@ -112,7 +112,7 @@ def test_a_column_named_class_is_never_taken_for_the_label_in_silence(rng):
     X, y = loans(2_000, rng)
     X = X.assign(**{"class": rng.integers(2, size=len(X))})
     model = cpstat.InductiveCP(LogisticRegression(), mondrian="class").fit(X, y)
-    offer = offers.mondrian(model.evaluate(X[:9] + 0.5, y[:9]), column="region")
+    offer = offer_mondrian(model.evaluate(X[:9] + 0.5, y[:9]), column="region")
     assert "is renamed" in offer
     with pytest.warns(cpstat.CpstatWarning, match="is the column of that name"):
         model.set_params(mondrian=["class", "region"]).fit(X, y)

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from cpstat.arrays import error_counts, uniformity
+from cpstat.arrays import nulls
 from cpstat.arrays.label_scores import adaptive
 from cpstat.arrays.p_values import inductive_p_values
 from cpstat.calibration.calibrator import Calibrator, Ranking, effective_size, variance_factor
@@ -71,14 +71,14 @@ def test_adaptive_scores_match_their_definition(votes, u, free):
 
 
 def test_the_errors_of_categories_add_up():
-    pmf = error_counts.total_error_pmf(((9, 2), (19, 1), (3, 4)), 0.1, unsmoothed=True)
+    pmf = nulls.total_error_pmf(((9, 2), (19, 1), (3, 4)), 0.1, unsmoothed=True)
     first, second = stats.betabinom.pmf(range(3), 2, 1, 9), [0.9, 0.1]
     assert pmf == pytest.approx([*np.convolve(first, second), 0, 0, 0, 0])
 
 
 @pytest.mark.parametrize("urns", [((10, 300), (200, 20), (0, 30)), ((400, 900), (300, 100))])
 def test_one_urn_per_category_keeps_the_level(urns):
-    rng, runs, null = np.random.default_rng(0), 500, uniformity.UniformityNull(urns, 10)
+    rng, runs, null = np.random.default_rng(0), 500, nulls.UniformityNull(urns, 10)
     samples = [
         np.sort(np.concatenate([urn_p_values(*urn, rng) for urn in urns])) for _ in range(runs)
     ]
@@ -90,9 +90,9 @@ def test_one_urn_per_category_keeps_the_level(urns):
 @pytest.mark.parametrize("alpha", [0.05, 0.1, 0.27])
 @pytest.mark.parametrize("m", [30, 2_000])
 def test_an_unknown_size_or_smoothing_never_raises_the_level(alpha, m):
-    unknown = error_counts.unknown_size_test(m, alpha).p_values <= 0.05
+    unknown = nulls.unknown_size_test(m, alpha).p_values <= 0.05
     for n in [*range(int(1 / alpha), 60), 500, np.inf]:
-        known = error_counts.known_size_test(((n, m),), alpha, None).p_values <= 0.05
+        known = nulls.known_size_test(((n, m),), alpha, None).p_values <= 0.05
         for unsmoothed in (False, True):
-            pmf = error_counts.total_error_pmf(((n, m),), alpha, unsmoothed)
+            pmf = nulls.total_error_pmf(((n, m),), alpha, unsmoothed)
             assert max(pmf[unknown].sum(), pmf[known].sum()) <= 0.05

@@ -1,4 +1,4 @@
-"""Awkward but ordinary input, on every predictor that takes any estimator."""
+"""One battery for all eleven predictors: awkward but ordinary input, and scikit-learn's checks."""
 
 import pickle
 
@@ -6,20 +6,32 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.compose import make_column_transformer
+from sklearn.ensemble import BaggingClassifier, BaggingRegressor
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.naive_bayes import MultinomialNB
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier, ExtraTreeRegressor
 
 import cpstat
 from cpstat import CpstatWarning
+from cpstat.models.estimators import is_estimator
 from tests.reference.learners import Nearest, Slope, Votes, line, three_classes
 from tests.reference.tolerance import mean_margin
+
+
+def bagged(estimator):
+    """Bagging at the end of any pipeline, so that ForestOOB can take the others' learners."""
+    if isinstance(estimator, Pipeline):
+        return make_pipeline(*estimator[:-1], bagged(estimator[-1]))
+    if not is_estimator(estimator) or not (is_classifier(estimator) or is_regressor(estimator)):
+        return estimator
+    return (BaggingClassifier if is_classifier(estimator) else BaggingRegressor)(estimator, 40)
+
 
 MAKERS = {
     "inductive": cpstat.InductiveCP,
@@ -28,12 +40,32 @@ MAKERS = {
     "aggregated": lambda e, **k: cpstat.AggregatedCP(e, n_components=3, **k),
     "recalibrated": lambda e, **k: cpstat.RecalibratedCP(cpstat.CrossCP(e, n_folds=3), **k),
     "transductive": lambda e, **k: cpstat.TransductiveCP(e, grid_size=4, **k),
+    "forest": lambda e, **k: cpstat.ForestOOB(bagged(e), **k),
+    "jackknife": cpstat.Jackknife,
+    "jackknife+": cpstat.JackknifePlus,
+    "cv+": lambda e, **k: cpstat.CVPlus(e, n_folds=3, **k),
+    "jackknife+ after bootstrap": lambda e, **k: cpstat.JackknifePlusAB(e, n_components=40, **k),
 }
+WITH_SETS = [name for name, maker in MAKERS.items() if maker(Ridge())._makes_sets]
+
+
+def maker(name):
+    return lambda estimator, seed=0: MAKERS[name](estimator, random_state=seed)
 
 
 @pytest.fixture(params=MAKERS)
 def make(request):
-    return lambda estimator, seed=0: MAKERS[request.param](estimator, random_state=seed)
+    return maker(request.param)
+
+
+@pytest.fixture(params=WITH_SETS)
+def make_sets(request):
+    return maker(request.param)
+
+
+def test_the_battery_has_every_predictor():
+    public = {name for name in cpstat.__all__ if hasattr(getattr(cpstat, name), "evaluate")}
+    assert {type(maker(name)(Ridge())).__name__ for name in MAKERS} == public
 
 
 @pytest.fixture
@@ -43,15 +75,16 @@ def rng():
 
 def test_a_row_gets_the_same_answer_alone_and_in_a_batch(make, rng):
     (X, y), (X_new, _) = three_classes(80, rng), three_classes(4, rng)
-    model = make(Votes()).fit(X, y)
-    assert (model.predict_set(X_new[2:3]).mask == model.predict_set(X_new).mask[2]).all()
+    if make(Votes())._makes_sets:
+        model = make(Votes()).fit(X, y)
+        assert (model.predict_set(X_new[2:3]).mask == model.predict_set(X_new).mask[2]).all()
     model = make(Slope()).fit(X, y)
     assert model.predict_interval(X_new[2:3]).upper[0] == model.predict_interval(X_new).upper[2]
 
 
-def test_evidence_agrees_with_the_other_verbs(make, rng):
+def test_evidence_agrees_with_the_other_verbs(make_sets, rng):
     (X, y), (X_new, y_new) = three_classes(80, rng), three_classes(12, rng)
-    model = make(Votes()).fit(X, y)
+    model = make_sets(Votes()).fit(X, y)
     for smooth in (False, True):
         evidence = model.evaluate(X_new, y_new, 0.3, smooth=smooth)
         sets = model.predict_set(X_new, 0.3, smooth=smooth)
@@ -101,6 +134,10 @@ def test_frames_with_text_and_gaps_reach_the_pipeline_intact(make, rng):
     frame = pd.DataFrame({"dose": X[:, 0], "site": np.where(X[:, 1] > 0, "north", "south")})
     frame.loc[::7, "dose"] = np.nan
     columns = make_column_transformer((StandardScaler(), ["dose"]), (OneHotEncoder(), ["site"]))
+    model = make(make_pipeline(columns, ExtraTreeRegressor())).fit(frame[1:], y[1:])
+    assert len(model.predict_interval(frame[:1])) == 1
+    if not model._makes_sets:
+        return
     model = make(make_pipeline(columns, DecisionTreeClassifier())).fit(frame[1:], y[1:] > 0)
     assert model.predict_set(frame[:1]).mask.shape == (1, 2)
     assert model.classes_.dtype == bool
@@ -109,6 +146,10 @@ def test_frames_with_text_and_gaps_reach_the_pipeline_intact(make, rng):
 def test_documents_and_sparse_matrices(make, rng):
     labels = rng.choice(["ham", "spam"], 80)
     documents = [f"{label} word{i}" for i, label in enumerate(labels)]
+    model = make(make_pipeline(CountVectorizer(), Ridge())).fit(documents, labels == "spam")
+    assert model.predict(["spam spam"]) > 0.9
+    if not model._makes_sets:
+        return
     model = make(make_pipeline(CountVectorizer(), MultinomialNB())).fit(documents, labels)
     assert model.predict(["spam spam"]).tolist() == ["spam"]
     counts = sparse.coo_matrix(CountVectorizer().fit_transform(documents))
@@ -117,19 +158,19 @@ def test_documents_and_sparse_matrices(make, rng):
 
 
 @pytest.mark.parametrize("dtype", ["str", "category", object])
-def test_labels_are_kept_and_aligned_when_a_class_has_one_row(make, rng, dtype):
+def test_labels_are_kept_and_aligned_when_a_class_has_one_row(make_sets, rng, dtype):
     X = np.sort(rng.normal(size=(90, 1)), axis=0)
     y = pd.Series(["a lone row", *["low"] * 44, *["top"] * 45], dtype=dtype)
     for seed in range(4):
-        model = make(Votes(), seed).fit(X, y)
+        model = make_sets(Votes(), seed).fit(X, y)
         assert model.classes_.tolist() == ["a lone row", "low", "top"]
         assert model.p_values([[-0.8], [1.0]]).argmax(axis=1).tolist() == [1, 2]
 
 
-def test_an_unseen_test_label_is_not_covered_and_is_reported(make, rng):
+def test_an_unseen_test_label_is_not_covered_and_is_reported(make_sets, rng):
     (X, y), (X_new, y_new) = three_classes(80, rng), three_classes(5, rng)
     y_new[0] = 7
-    evidence = make(Votes()).fit(X, y).evaluate(X_new, y_new)
+    evidence = make_sets(Votes()).fit(X, y).evaluate(X_new, y_new)
     assert not evidence.covered[0]
     assert evidence.p_values[0] < 0.07
     for least, shown in ((1, "7"), (10, "1 rare value, withheld")):
@@ -155,7 +196,8 @@ def test_the_estimator_decides_the_task(make, rng):
     X, y = three_classes(80, rng)
     with pytest.raises(ValueError, match="use predict_interval"):
         make(Slope()).fit(X, y).predict_set(X)
-    with pytest.raises(ValueError, match="use predict_set"):
+    refusal = "use predict_set" if make(Votes())._makes_sets else "needs a regressor"
+    with pytest.raises(ValueError, match=refusal):
         make(Votes()).fit(X, y).predict_interval(X)
     with pytest.raises(ValueError, match="use a classifier"):
         make(Slope()).fit(X, np.array(["a", "b", "c"])[y])
@@ -186,8 +228,9 @@ def test_with_no_seed_one_is_recorded_and_global_state_is_untouched(make, rng):
 
 def test_large_input_is_worked_in_blocks_with_the_same_result(make, rng, monkeypatch):
     (X, y), (X_new, y_new) = three_classes(80, rng), three_classes(11, rng)
-    model = make(Votes()).fit(X, y)
+    model = make(Votes() if make(Votes())._makes_sets else Slope()).fit(X, y)
     expected = model.evaluate(X_new, y_new).to_frame()
+    monkeypatch.setattr("cpstat.engines.left_out.BLOCK_CELLS", 200)
     monkeypatch.setattr(type(model._engine), "block_rows", 4)
     pd.testing.assert_frame_equal(model.evaluate(X_new, y_new).to_frame(), expected)
 
@@ -214,7 +257,7 @@ def test_training_rows_as_test_rows_are_noticed(make, rng):
     assert (result.verdict, result.causes) == ("inconclusive", ("leak",))
 
 
-def test_spambase_is_not_accused_of_leaking(rng):
+def test_spambase_shows_no_leak(rng):
     X, y = cpstat.datasets.load("spambase")
     for _ in range(10):
         train, test = np.split(rng.permutation(len(y)), [3601])

@@ -50,7 +50,7 @@ test_that("advice about an aggregate runs, and keeps the formula's terms", {
 
 every_remedy <- function(model) {
   evidence <- evaluate(model, test[1:3, ])
-  offer <- function(name, ...) request(paste0("cpstat.advice.offers.", name), evidence, ...)
+  offer <- function(name, ...) request(paste0("cpstat.advice.remedies.offer_", name), evidence, ...)
   found <- c(
     lapply(c("adaptive_score", "weights", "recalibration", "mean_rule", "shared_ties"), offer),
     list(offer("mondrian", column = "site"), offer("mondrian", keyword = "prediction")),

@@ -12,7 +12,7 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from cpstat.arrays.bags import drawn_unevenly, out_of_bag_chance
 from cpstat.arrays.inputs import Array, stream
-from cpstat.data.reference import sample_positions
+from cpstat.data.bins import sample_positions
 from cpstat.data.rows import Data, as_features, distinct_labels, row_hashes, take
 from cpstat.data.splits import Units
 from cpstat.models.estimators import (
@@ -24,8 +24,7 @@ from cpstat.models.estimators import (
     thawed,
     unwrap,
 )
-from cpstat.models.forests import scikit
-from cpstat.models.forests.view import ForestView, require_forest
+from cpstat.models.forests.view import BAGGED, ForestView, bag_share, require_forest, single_tree
 from cpstat.results.audit import Remark
 from cpstat.warning import warn
 
@@ -138,12 +137,12 @@ def grow_forest(estimator: Any, data: Data, units: Units, seed: int) -> Any:
     model = seeded_clone(estimator, seed)
     forest, supervised = unwrap(model)[1], reads_outcome(estimator, data)
     by_tree = supervised or data.groups is not None
-    if by_tree and isinstance(forest, scikit.BAGGED):
-        if type(forest) not in scikit.BAGGED:
+    if by_tree and isinstance(forest, BAGGED):
+        if type(forest) not in BAGGED:
             # One tree cannot show how a subclass joins many.
             ForestView(clone(model).fit(data.X, data.y), len(data)).require_mean_of_trees(data.X)
-        tree, count, jobs = scikit.single_tree(forest), forest.n_estimators, forest.n_jobs
-        share, replace = scikit.bag_share(forest, len(data)), forest.bootstrap
+        tree, count, jobs = single_tree(forest), forest.n_estimators, forest.n_jobs
+        share, replace = bag_share(forest, len(data)), forest.bootstrap
     elif by_tree and hasattr(forest, "single_tree"):
         (tree, count, share, replace), jobs = forest.single_tree(len(data)), None
     elif supervised:
@@ -173,8 +172,8 @@ class OutOfBag:
                 "InductiveCP and calibrate, with rows that the model has not seen."
             )
         forest = unwrap(model)[1]
-        subclass = isinstance(forest, scikit.BAGGED) and type(forest) not in scikit.BAGGED
-        if adopted or type(forest) not in (*scikit.BAGGED, Bagged):
+        subclass = isinstance(forest, BAGGED) and type(forest) not in BAGGED
+        if adopted or type(forest) not in (*BAGGED, Bagged):
             view.require_mean_of_trees(data.X)
         if (adopted or subclass or view.preprocessed) and not view.grew_from(data.X, data.y):
             if subclass and not adopted:

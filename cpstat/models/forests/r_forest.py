@@ -14,7 +14,6 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from cpstat.arrays.inputs import Array, RandomState, as_count, as_seed, as_vector
 from cpstat.data.rows import as_quantity, holds_dates
-from cpstat.models.forests.r_forest import Column
 from cpstat.models.forests.r_session import call_r
 from cpstat.warning import CpstatWarning, warn
 
@@ -130,7 +129,7 @@ class _RForest(BaseEstimator):
             return n if self.replace else math.ceil(0.632 * n)
         return n if self.sampsize == "all" else as_count(self.sampsize, "sampsize")
 
-    def _name_columns(self, columns: list[Column], named: bool) -> None:
+    def _name_columns(self, columns: "list[Column]", named: bool) -> None:
         self._columns, self.n_features_in_ = columns, len(columns)
         self.__dict__.pop("feature_names_in_", None)
         if named:
@@ -323,7 +322,7 @@ class Column:
         return np.where(unseen, self.fallback, codes) + 1.0
 
 
-def encode(columns: list[Column], X: Any, by_name: bool) -> Array:
+def encode(columns: "list[Column]", X: Any, by_name: bool) -> Array:
     frame = as_frame(X)
     if by_name and isinstance(X, pd.DataFrame):
         if missing := [column.name for column in columns if column.name not in frame.columns]:

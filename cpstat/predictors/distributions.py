@@ -1,25 +1,16 @@
-"""The verbs that only some predictors have: those of distributions, and those of stability."""
+"""Conformal predictive distributions, which signed errors give at no further cost."""
 
-import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cpstat.arrays.inputs import Array, RandomState, as_vector, stream
+from cpstat.arrays.inputs import Array, RandomState, as_vector
 from cpstat.arrays.p_values import exceeds, fewest_calibration_rows, working_alpha
-from cpstat.data.rows import take
 from cpstat.engines.base import ByRow
-from cpstat.engines.components import Component
-from cpstat.engines.ranked import Outputs
-from cpstat.evidence.record import Evidence, StabilityRecord
-from cpstat.results import Intervals, Stability
-from cpstat.stability import Epsilon, Margin, held_out_errors, measure_stability
+from cpstat.engines.ranked import Component, Outputs
+from cpstat.evidence.record import Evidence
 from cpstat.warning import warn
-
-# The test rows on which evaluate measures stability, at most.
-_MEASURED_ROWS = 1_000
 
 
 class RankingMixin:
@@ -117,93 +108,3 @@ def _per_row(values: ArrayLike, name: str, X: Any) -> Array:
     if len(numbers) not in (1, X.shape[0]):
         raise ValueError(f"{name} must be one number, or one for each of the {X.shape[0]:,} rows.")
     return np.broadcast_to(numbers, X.shape[0])
-
-
-class StabilityMixin:
-    """For the forest and jackknife predictors, which calibrate on their own training rows."""
-
-    _engine: Any
-
-    @property
-    def errors_(self) -> Array:
-        """Each training row's out-of-bag or left-out score, or NaN if it has none."""
-        own = self._engine.held_out
-        errors = np.full(len(own.y), np.nan)
-        errors[own.rows] = own.errors
-        return errors
-
-    @property
-    def estimator_(self) -> Any:
-        """The model of all rows, which makes the point prediction."""
-        bags = self._engine.held_out.bags
-        return bags.view.model if bags else self._engine.models.model
-
-    def stability(self: Any, X_new: Any, nu: float = 0.05, *, y_range: Any = None) -> Stability:
-        """Measure how far predictions for ``X_new`` move when a training row is left out.
-
-        ``X_new`` needs no labels, and should be like the rows to be predicted. For a bagged model,
-        ``y_range``, the least and greatest possible y, adds the a priori bound.
-        """
-        X_new = self._new_rows(X_new)
-        result = measure_stability(self._engine, X_new, nu, y_range)
-        if nu * result.n_new < 1 - 1e-9:
-            warn(
-                f"nu={nu:g} is finer than {result.n_new:,} new rows can show, so epsilon may be "
-                f"too small. Give at least {math.ceil(1 / nu):,} rows."
-            )
-        return result
-
-    def predict_interval(
-        self: Any,
-        X: Any,
-        alpha: float = 0.1,
-        *,
-        epsilon: Epsilon = 0.0,
-        deflate: bool = False,
-        smooth: bool = False,
-        random_state: RandomState = None,
-    ) -> Intervals:
-        """Intervals with each end moved out by ``epsilon``, or in if it is negative or ``deflate``.
-
-        The result of ``stability``, or one of its bounds, moves the ends by the bound's ``margin``
-        and puts the bound into the guarantee.
-        """
-        margin = Margin.of(self._engine_for(classify=False), epsilon, deflate)
-        made = self._intervals(margin.engine, X, alpha, smooth, random_state)
-        return replace(made, guarantee=margin.guarantee(made.guarantee, made.alpha))
-
-    def evaluate(
-        self: Any,
-        X: Any,
-        y: Any,
-        alpha: float = 0.1,
-        *,
-        epsilon: Epsilon = 0.0,
-        deflate: bool = False,
-        nu: float = 0.05,
-        y_range: Any = None,
-        groups: Any = None,
-        smooth: bool = False,
-        random_state: RandomState = None,
-    ) -> Evidence:
-        """Record what the predictor does on held-out rows, for the checks and the audit.
-
-        ``epsilon`` and ``deflate`` are as in ``predict_interval``. Unless ``epsilon`` is the result
-        of ``stability``, that is measured on up to 1,000 of the rows, with ``nu`` and ``y_range``.
-        """
-        X, margin = self._new_rows(X), Margin.of(self._engine, epsilon, deflate)
-        own, record = self._engine.held_out, None
-        if y_range is not None:
-            held_out_errors(self._engine, "y_range")
-        made, seen = self._evaluate(margin.engine, X, y, alpha, groups, smooth, random_state)
-        if own.absolute and not (own.bags and own.bags.out.all()):
-            sample = np.sort(
-                stream(self.seed_, "stability").permutation(len(made))[:_MEASURED_ROWS]
-            )
-            if not isinstance(stability := epsilon, Stability):
-                stability = measure_stability(self._engine, take(made.X, sample), nu, y_range)
-            misses = np.maximum(seen["lower"] - made.y, made.y - seen["upper"])
-            record = StabilityRecord(stability, own.errors, own.y[own.rows], margin.size, misses)
-        guarantee = margin.guarantee(made.guarantee, made.alpha)
-        remarks = (*margin.remarks(made), *made.remarks)
-        return replace(made, guarantee=guarantee, stability=record, remarks=remarks)
