@@ -9,7 +9,7 @@
 #' exchangeable components. `"bh"` errs at most `sum(1 / 1:K)` times as often as asked. `"ecf"` and
 #' `"snf"` carry no guarantee.
 #'
-#' @param scores,calibration Calibration scores. Larger is stranger.
+#' @param scores,calibration Calibration scores. Larger conforms less.
 #' @param alpha The miscoverage.
 #' @param test Test scores: a vector, or a matrix with a column per label.
 #' @param smooth Whether to break ties at random, which makes the p-values exactly uniform.

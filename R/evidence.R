@@ -67,7 +67,7 @@ keep_rows <- function(result, rows) {
 #' Audit intervals, sets, scores or p-values that were made without cpstat. Their guarantee is of
 #' the kind `"claimed"`: cpstat tests it, but cannot prove it.
 #'
-#' @param calibration,test Nonconformity scores, at the true outcomes. Larger is stranger.
+#' @param calibration,test Nonconformity scores, at the true outcomes. Larger conforms less.
 #' @param p The p-values of the true outcomes; or a matrix or data frame with a column per class,
 #'   from which `y` picks each row's. Unsmoothed ones are recognised.
 #' @param y The true outcomes.

@@ -1,4 +1,4 @@
-# Models of log(y) and the like that do not say so, and the advice that mends them.
+# Models of log(y) and the like that do not say so, and the advice that fixes them.
 
 usual_scales <- expression(y, log(y), log1p(y), sqrt(y), log10(y), log2(y))
 
@@ -152,7 +152,7 @@ refuse_other_outcome <- function(model, design, own_rows = FALSE) {
     if (!own_rows && is.numeric(design$y)) predict_advice(model, inverse)
   )
   abort(
-    "This model predicts ", deparse1(response), ", which is not the outcome given here. To mend ",
+    "This model predicts ", deparse1(response), ", which is not the outcome given here. To fix ",
     "that, ", paste(or_else(remedies, "fit it to this outcome"), collapse = ", or "), "."
   )
 }

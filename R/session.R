@@ -75,7 +75,7 @@ bridge <- function() {
 #'
 #' Loading cpstat does not start Python; the first computation does. reticulate then uses the
 #' Python named by `RETICULATE_PYTHON` or [reticulate::use_python()], or else provides one with the
-#' libraries that cpstat needs. This function starts Python, and says what it found and how to mend
+#' libraries that cpstat needs. This function starts Python, and says what it found and how to fix
 #' it.
 #'
 #' @return A list with `ok`, `problem`, the path `python` and its `version`, the versions of its

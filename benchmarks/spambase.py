@@ -62,8 +62,8 @@ def repair(learner: str, seed: int) -> list[float]:
 
 def flagged(seed: int) -> list[bool]:
     result = cpstat.audit(evidence(cpstat.CrossCP(LEARNERS["5 trees"]), seed))
-    accused = result.verdict in ("conservative", "miscalibrated")
-    return [accused, accused and result.causes == ("ranking disagreement",)]
+    rejected = result.verdict in ("conservative", "miscalibrated")
+    return [rejected, rejected and result.causes == ("ranking disagreement",)]
 
 
 def main() -> None:
@@ -74,10 +74,10 @@ def main() -> None:
     for learner, ties in settings:
         cells = with_error(over_splits(diagnose, 6, learner, ties), [3, 3, 3, 3, 2, 2])
         rows.append({"Learner": learner, "Ties": ties, **dict(zip(columns, cells, strict=True))})
-    accused, named = over_splits(flagged, 20).sum(axis=0)
+    rejected, named = over_splits(flagged, 20).sum(axis=0)
     note = (
         "Means of 6 splits, with standard errors. Of 20 splits, the audit at alpha = 0.05 flagged "
-        f"the 5-tree predictor with shared ties {accused} times, and gave ranking disagreement as "
+        f"the 5-tree predictor with shared ties {rejected} times, and gave ranking disagreement as "
         f"the only cause {named} times."
     )
     publish("aggregation.md", "miscalibration", rows, note)

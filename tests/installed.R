@@ -4,7 +4,7 @@ stopifnot(startsWith(cpstat_status()$source, normalizePath(Sys.getenv("R_LIBS"))
 
 spam <- load_dataset("spambase")
 forest <- sklearn("RandomForestClassifier", n_estimators = 30)
-# One audit in twenty accuses a valid predictor, so one split would not do.
+# One audit in twenty rejects a valid predictor, so one split would not do.
 verdicts <- vapply(1:5, function(seed) {
   set.seed(seed)
   rows <- sample(nrow(spam), 3000)

@@ -63,6 +63,8 @@ def as_column(values: Any, name: str, n: int, table: str = "X") -> Array:
     """One value per row, none missing, with labels kept as given."""
     if values is None:
         raise ValueError(f"{name} is missing. Give one value per row of {table}.")
+    if hasattr(values, "__array__") and not hasattr(values, "shape"):
+        values = np.asarray(values)
     if np.ndim(values) == 2 and np.shape(values)[1] == 1:
         values = pd.DataFrame(values).iloc[:, 0]
     if np.shape(values) != (n,):

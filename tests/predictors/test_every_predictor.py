@@ -12,10 +12,11 @@ from sklearn.ensemble import BaggingClassifier, BaggingRegressor
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LinearRegression, Ridge
-from sklearn.naive_bayes import MultinomialNB
+from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier, ExtraTreeRegressor
+from sklearn.utils.estimator_checks import check_estimator
 
 import cpstat
 from cpstat import CpstatWarning
@@ -273,3 +274,27 @@ def test_grouped_test_rows_count_once_and_shared_groups_are_noticed(rng):
     assert "leak" in cpstat.audit(model.evaluate(X_new, y_new, groups=groups + 90)).causes
     with pytest.warns(CpstatWarning, match="99 calibration groups; there are 25"):
         model.predict_interval(X_new, 0.01)
+
+
+OWN_WORDS = "It is refused, but the message names the cause and the fix in cpstat's own words."
+EXEMPT = {
+    "check_fit2d_1sample": OWN_WORDS,
+    "check_fit2d_predict1d": OWN_WORDS,
+    "check_n_features_in_after_fitting": OWN_WORDS,
+    "check_requires_y_none": OWN_WORDS,
+    "check_supervised_y_2d": "A one-column table is an ordinary y, and draws no warning.",
+    "check_regressors_train": "There is no score: coverage and size are two numbers, in evaluate.",
+}
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("name", "learner"), [*((n, Ridge) for n in MAKERS), *((n, GaussianNB) for n in WITH_SETS)]
+)
+def test_scikit_learns_own_checks(name, learner):
+    results = check_estimator(maker(name)(learner()), expected_failed_checks=EXEMPT)
+    assert sum(result["status"] == "passed" for result in results) >= 40
+    for result in results:
+        if result["status"] == "xfail" and EXEMPT[result["check_name"]] == OWN_WORDS:
+            error = result["exception"]
+            assert isinstance(error.__cause__ or error.__context__ or error, ValueError), error

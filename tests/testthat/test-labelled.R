@@ -93,7 +93,7 @@ test_that("whatever else is lost on the way is caught, even in one row", {
   expect_equal(calibrated(reads_code, y ~ a + role, haven::zap_missing(second))$n_calibration, 150)
 })
 
-test_that("a stored model that lost its labels stops, and update() mends it", {
+test_that("a stored model that lost its labels stops, and update() fixes it", {
   line <- lm(by_label[[1]], first)
   model <- calibrated(r_learner(line), y ~ a + role, haven::zap_labels(second))
   # As 0.1.0 left it: predictions made without the labels that the user's table has.

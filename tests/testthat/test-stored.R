@@ -36,7 +36,7 @@ test_that("evidence and audits stored by 0.1.0 open, and can be audited again", 
   }
 })
 
-test_that("models that 0.1.0 got wrong stop, and update() mends them", {
+test_that("models that 0.1.0 got wrong stop, and update() fixes them", {
   skip_if_not_installed("randomForest")
   stored <- released()
   rows <- list(dates = stored$test, link = stored$test, named_y = transform(stored$test, y = a))
@@ -45,9 +45,9 @@ test_that("models that 0.1.0 got wrong stop, and update() mends them", {
       in_any_version(predict(stored$wrong[[name]], rows[[name]])), "update\\(model\\)",
       class = "cpstat_restore_error"
     )
-    mended <- predict(update(stored$wrong[[name]]), rows[[name]])
+    fixed <- predict(update(stored$wrong[[name]]), rows[[name]])
     truth <- if (name == "link") stored$test$count else stored$test$y
-    expect_lt(abs(mean(mended - truth)), 1, label = name)
+    expect_lt(abs(mean(fixed - truth)), 1, label = name)
   }
 })
 
