@@ -13,7 +13,7 @@ conformal_p_values(calibration, test, smooth = FALSE, random_state = NULL)
 merge_p_values(p, rule = "mean", order = NULL, random_state = NULL)
 }
 \arguments{
-\item{scores, calibration}{Calibration scores. Larger is stranger.}
+\item{scores, calibration}{Calibration scores. Larger conforms less.}
 
 \item{alpha}{The miscoverage.}
 

@@ -13,7 +13,7 @@ A list with \code{ok}, \code{problem}, the path \code{python} and its \code{vers
 \description{
 Loading cpstat does not start Python; the first computation does. reticulate then uses the
 Python named by \code{RETICULATE_PYTHON} or \code{\link[reticulate:use_python]{reticulate::use_python()}}, or else provides one with the
-libraries that cpstat needs. This function starts Python, and says what it found and how to mend
+libraries that cpstat needs. This function starts Python, and says what it found and how to fix
 it.
 }
 \examples{

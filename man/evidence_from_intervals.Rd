@@ -74,7 +74,7 @@ class.}
 
 \item{classes}{The label of each column of \code{sets} or \code{p}. By default, its column names.}
 
-\item{calibration, test}{Nonconformity scores, at the true outcomes. Larger is stranger.}
+\item{calibration, test}{Nonconformity scores, at the true outcomes. Larger conforms less.}
 
 \item{random_state}{A seed. By default it is drawn from R's stream, so \code{\link[=set.seed]{set.seed()}} governs it.}
 

@@ -117,6 +117,8 @@ _RULES: list[tuple[str, Any]] = [
     (r"\bX\b", "x"),
     (r"\((\d+),\)", r"\1"),
     (r"such as \(", "such as c("),
+    (r"trusted=\[$", "trusted=c("),
+    (r"^\]\.$", ")."),
     (rf"\b({'|'.join(_CLASSES)})\b(\(?)", lambda m: snake_case(m[1]) + (m[2] or "()")),
     (r"\bEvidence\.from_", "evidence_from_"),
     (r"\bX_(calibration|new|source|target|test)\b", r"x_\1"),

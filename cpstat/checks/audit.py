@@ -151,7 +151,7 @@ def _summary(
         "findings": _once(findings),
         "causes": _once(cause.cause for cause in causes),
         "advice": _once(advice),
-        "notes": _once(r.text for r in remarks if not any(r.text in f for f in findings if f)),
+        "notes": _once(remark.text for remark in remarks if remark not in causes),
     }
 
 

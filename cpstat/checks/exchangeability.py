@@ -73,7 +73,6 @@ class ExchangeabilityTest(Diagnostic):
         self._parts = [part.pvalue for part in (self._drift, self._shift, self._copies) if part]
         self.applies = bool(self._parts or self._leaks)
         self.pvalue = min(1.0, len(self._parts) * min(self._parts)) if self._parts else 1.0
-        self.notes = [self._copies.words()] if self._copies else []
         self.last_cause = OPTIMISTIC if self._shift and self._shift.n_columns else None
 
     def caveat(self, check: Check) -> str:
@@ -100,6 +99,8 @@ class ExchangeabilityTest(Diagnostic):
                     self._shift_advice(shift, kind),
                 )
             )
+        if self._copies and [cause for cause, *_ in found[:1]] != ["duplicated rows"]:
+            self.notes = [self._copies.words()]
         cause, finding, advice = None, self._clean_finding(), advise("No change is needed.")
         verdict = "consistent"
         if found:

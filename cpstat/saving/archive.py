@@ -27,10 +27,12 @@ FORMAT, FORMAT_VERSION = "cpstat", 1
 MANIFEST, MODELS = "manifest.json", "models.skops"
 # The parts that hold serialised R objects, which can run code.
 _R_PARTS = {"RFunction", "RForestClassifier", "RForestRegressor"}
-# The models of these packages are trusted, but not their tools for files, networks and tests.
+# Classes, scores and tests of features. The other functions can read files or the network.
 _TRUSTED = re.compile(
-    r"sklearn\.(?!utils|datasets|externals|conftest|.*tests\.).*|sklearn\.utils\.validation\.check_array"
-    r"|(xgboost|lightgbm)\.(sklearn\.(XGB|LGBM)\w+|(core|basic)\.Booster)|scipy\.(interpolate|sparse)\..*"
+    r"sklearn\.(?!utils|datasets|externals|conftest|.*tests\.).*\._?[A-Z]\w*"
+    r"|sklearn\.(metrics\.|feature_selection\.|utils\.validation\.check_array$).*"
+    r"|(xgboost|lightgbm)\.(sklearn\.(XGB|LGBM)\w+|(core|basic)\.Booster)"
+    r"|scipy\.(interpolate|sparse)\..*\.(_?[A-Z]\w*|\w+_array)"
     r"|functools\.partial|collections\.OrderedDict|datetime\.\w+|decimal\.Decimal|builtins\.range"
 )
 

@@ -8,6 +8,7 @@ import io
 import math
 import pickle
 import pkgutil
+import re
 from collections.abc import Callable
 from functools import cache, partial
 from importlib import import_module
@@ -16,6 +17,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn import tree
 
 from cpstat.frozen import FrozenDict, Result
 from cpstat.predictors.base import ConformalPredictor
@@ -27,6 +29,8 @@ _PACKAGES = (
 )
 _SCALARS = (pd.Timestamp, pd.Timedelta, pd.Period, type(pd.NaT), type(pd.NA))
 _TABLES = (pd.DataFrame, pd.Series, pd.Index, pd.api.extensions.ExtensionArray, *_SCALARS)
+# skops takes a millisecond for each, which would double the time of a forest's fit from R.
+_TREES = {name: getattr(tree, name) for name in tree.__all__ if re.match("(Dec|Extra)", name)}
 # Stands for a part or a table inside another library's model.
 _MARK = "\0cpstat "
 
@@ -43,6 +47,10 @@ def kinds() -> dict[str, type]:
 
 def _is_part(value: Any) -> bool:
     return kinds().get(type(value).__name__) is type(value) or isinstance(value, ConformalPredictor)
+
+
+def _is_tree(value: Any) -> bool:
+    return _TREES.get(type(value).__name__) is type(value) and hasattr(value, "tree_")
 
 
 def _pickler(stream: Any, stand_in: Callable[[Any], Any]) -> pickle.Pickler:
@@ -86,9 +94,7 @@ class Writer:
     def _mark(self, value: Any) -> str | None:
         if isinstance(value, type | FunctionType):
             self.definitions.add(value)
-        elif type(value).__module__ != "builtins" and (
-            isinstance(value, _TABLES) or _is_part(value)
-        ):
+        elif isinstance(value, _TABLES) or _is_part(value) or _is_tree(value):
             self._inserts.append(self._node(value))
             return f"{_MARK}{len(self._inserts) - 1}"
         return None
@@ -143,6 +149,9 @@ class Writer:
                 return self._file("feather", pd.DataFrame({"values": value}).to_feather)
         if isinstance(value, _SCALARS):
             return nodes("scalar", pd.array([value], "Int64" if value is pd.NA else None))
+        if _is_tree(value):
+            state = value.__getstate__() | {"tree_": None}
+            return nodes("tree", type(value).__name__, state, *value.tree_.__reduce__())
         if not _is_part(value):
             self.models.append(value)
             return {"model": len(self.models) - 1}
@@ -168,12 +177,22 @@ def _frame(columns: list[Any], names: pd.Index, index: pd.Index) -> pd.DataFrame
     return pd.DataFrame(series, range(len(index))).set_axis(names, axis=1).set_axis(index)
 
 
+def _tree(name: str, state: dict[str, Any], kind: Any, sizes: Any, nodes: Any) -> Any:
+    if kind.__name__ != "Tree":
+        raise TypeError(f"{kind} does not hold a tree's nodes")
+    model, fitted = _TREES[name](), kind(*sizes)
+    fitted.__setstate__(nodes)
+    model.__setstate__(state | {"tree_": fitted})
+    return model
+
+
 _MAKERS: dict[str, Callable[..., Any]] = {
     "list": lambda *items: list(items),
     "tuple": lambda *items: items,
     "scalar": lambda values: values[0],
     "objects": lambda items, shape: np.fromiter(items, object, len(items)).reshape(shape),
     "quoting": Quoting,
+    "tree": _tree,
     "frame": _frame,
     "series": _series,
     "levels": lambda frame, names: pd.MultiIndex.from_frame(frame, names=names),

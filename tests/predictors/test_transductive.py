@@ -5,7 +5,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.tree import ExtraTreeRegressor
 
 from cpstat import CpstatWarning, TransductiveCP
-from cpstat.predictors import transductive
 from tests.reference import conformal
 from tests.reference.learners import Nearest, Slope, Votes, line, three_classes
 from tests.reference.tolerance import mean_margin
@@ -89,6 +88,6 @@ def test_a_long_run_says_its_cost_first(monkeypatch):
     X, y = three_classes(12, np.random.default_rng(6))
     model = TransductiveCP(Votes(), scoring="leave-one-out").fit(X, y)
     assert model.cost(2).refits == 2 * 3 * 13
-    monkeypatch.setattr(transductive, "LONG_RUN_SECONDS", 0)
+    monkeypatch.setattr("cpstat.engines.refits.LONG_RUN_SECONDS", 0)
     with pytest.warns(CpstatWarning, match="up to 78 refits"):
         model.predict_set(X[:2])

@@ -60,3 +60,38 @@ test_that("outside output stored by 0.1.0 no longer prints as proved", {
   expect_output(print(evidence$guarantee), "is claimed")
   expect_output(print(stored$evidence$own$guarantee), "proved")
 })
+
+test_that("the other predictors, options and results stored by 0.1.0 give the same numbers", {
+  stored <- readRDS(test_path("stored", "0.1.0-options.rds"))
+  rows <- stored$test[1:8, ]
+  quietly <- function(code) suppressWarnings(code, classes = "cpstat_warning")
+  for (name in names(stored$models)) {
+    model <- stored$models[[name]]
+    predict <- if (model$task == "classification") predict_set else predict_interval
+    found <- quietly(predict(model, rows, alpha = 0.2))
+    found <- list(
+      predictions = as.matrix(as.data.frame(found)), coverage = found$guarantee$coverage,
+      p_values = quietly(evaluate(model, rows, alpha = 0.2))$p_values
+    )
+    expect_equal(found, stored$numbers[[name]], tolerance = 1e-9, label = name)
+    save_predictor(model, path <- withr::local_tempfile())
+    again <- quietly(predict(load_predictor(path, "R"), rows[names(model$x)], alpha = 0.2))
+    expect_equal(as.matrix(again)[, colnames(found$predictions)], found$predictions, label = name)
+  }
+  for (name in names(stored$results)) {
+    expect_equal(quietly(as.data.frame(stored$results[[name]])), stored$tables[[name]], label = name)
+  }
+  for (name in names(stored$audits)) {
+    coverage <- tidy(quietly(audit(stored$results[[name]])))[1, c("statistic", "p.value")]
+    expect_equal(coverage, stored$audits[[name]][1, names(coverage)], label = name)
+  }
+  widened <- predict_interval(stored$models$forest, rows, epsilon = stored$results$stability)
+  expect_equal(widened$upper, stored$widened)
+})
+
+test_that("a model stored by 0.1.0 takes remedies, with its groups", {
+  model <- readRDS(test_path("stored", "0.1.0-options.rds"))$models$grouped
+  evidence <- in_any_version(evaluate(model, transform(test, b = b + 5)))
+  remedy <- request("cpstat.advice.remedies.offer_adaptive_score", evidence)
+  expect_identical(apply_remedy(remedy, model)$n_calibration, 30L)
+})
