@@ -1,0 +1,48 @@
+"""Files that earlier versions of ``save`` wrote still open, and give the numbers that they gave.
+
+format_1.zip stands for what users stored. Never make it again: when a stored class or attribute
+changes, raise the format's version, migrate, and add a file for the new version.
+"""
+
+import io
+import json
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import cpstat
+from tests.reference.learners import line, three_classes
+
+pytestmark = pytest.mark.filterwarnings("ignore::cpstat.warning.VersionWarning")
+STORED = zipfile.ZipFile(Path(__file__).with_name("format_1.zip"))
+EXPECTED = json.loads(STORED.read("numbers.json"))
+
+
+def numbers(model):
+    classify = hasattr(model, "classes_")
+    X, y = (three_classes if classify else line)(4, np.random.default_rng(5))
+    evidence = model.evaluate(X, y, 0.3)
+    return [*evidence.p_values, *evidence.sizes.tolist(), evidence.guarantee.coverage]
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_a_predictor_stored_in_format_1_opens(name, tmp_path):
+    model = cpstat.load(STORED.extract(name, tmp_path))
+    assert numbers(model) == pytest.approx(EXPECTED[name], rel=1e-9)
+
+
+def attributes(path):
+    parts = json.loads(zipfile.ZipFile(path).read("manifest.json"))["parts"]
+    return {(part["kind"], name) for part in parts for name in part["fields"]}
+
+
+@pytest.mark.filterwarnings("ignore::cpstat.CpstatWarning")
+@pytest.mark.parametrize("name", EXPECTED)
+def test_a_new_fit_stores_what_format_1_stored(name, tmp_path):
+    model = cpstat.load(STORED.extract(name, tmp_path))
+    X, y = (three_classes if hasattr(model, "classes_") else line)(80, np.random.default_rng(0))
+    groups = np.arange(80) // 2 if model.method_.grouped else None
+    cpstat.save(getattr(model, model.method_.verb)(X, y, groups), tmp_path / "new")
+    assert attributes(tmp_path / "new") == attributes(io.BytesIO(STORED.read(name)))
