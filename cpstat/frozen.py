@@ -58,7 +58,13 @@ class Result:
         return freeze(value)
 
     def to_dict(self) -> dict[str, Any]:
-        """The fields as dicts, lists, text and numbers."""
+        """Convert the result to plain data.
+
+        Returns
+        -------
+        dict
+            The fields by name, as dicts, lists, text and numbers.
+        """
         return {field.name: plain(getattr(self, field.name)) for field in fields(self)}
 
 

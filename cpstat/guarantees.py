@@ -77,10 +77,40 @@ class NullLaw:
 
 @dataclass(frozen=True, repr=False)
 class Guarantee(Result):
-    """A lower bound on coverage, averaged over training, calibration and new rows.
+    """State a lower bound on coverage, with the conditions on which it holds.
 
-    ``coverage`` is 0 when ``kind`` is ``"none"``. ``upper`` is an upper bound, where one is
-    offered. The kind of all output made elsewhere is ``"claimed"``.
+    The bound is an average over training, calibration and new rows. It is not about any one row.
+
+    Attributes
+    ----------
+    coverage : float
+        The lower bound; 0 if ``kind`` is ``"none"``.
+    kind : str
+        How firm the bound is.
+
+        - ``"finite-sample"``: exact, and proved for any sample size.
+        - ``"under stability"``: proved if the model is as stable as was estimated.
+        - ``"approximate"``: expected to hold, though no theorem covers it exactly.
+        - ``"asymptotic"``: a limit as the sample grows.
+        - ``"claimed"``: stated for output made elsewhere, which cpstat can only test.
+        - ``"none"``: no lower bound is offered.
+    conditions : tuple of str
+        What must be true for it to hold, or why there is none.
+    upper : float or None
+        An upper bound on coverage, where one is offered.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.linear_model import Ridge
+    >>> import cpstat
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(2000, 2))
+    >>> y = X[:, 0] + rng.normal(size=2000)
+    >>> model = cpstat.InductiveCP(Ridge(), random_state=0).fit(X[:1000], y[:1000])
+    >>> guarantee = model.predict_interval(X[1000:], alpha=0.1).guarantee
+    >>> guarantee.coverage, guarantee.kind, guarantee.type
+    (0.9, 'finite-sample', 'marginal')
     """
 
     coverage: float
@@ -90,14 +120,26 @@ class Guarantee(Result):
 
     @property
     def type(self) -> str:
-        """What the bound is about: ``"marginal"``, ``"claimed"`` or ``"none"``."""
+        """This says what the bound is about: ``"marginal"``, ``"claimed"`` or ``"none"``."""
         return self.kind if self.kind in ("claimed", "none") else "marginal"
 
     def null_law(self, evidence: Any) -> NullLaw:
-        """The law of the evidence's errors and p-values under which the checks test it.
+        """Give the law of the errors and p-values under which the checks test some evidence.
 
-        Each of today's types is tested against the level asked for, and not against ``coverage``:
-        an aggregate proves only 1 - 2 alpha, yet is meant to err alpha of the time.
+        Every type is tested against the level asked for, and not against ``coverage``: an aggregate
+        proves only ``1 - 2 * alpha``, yet is meant to err alpha of the time.
+
+        Parameters
+        ----------
+        evidence : Evidence
+            The evidence whose level and sample sizes decide the law.
+
+        Returns
+        -------
+        NullLaw
+            An object with the error ``rate``, the numbers ``n`` and ``m`` of calibration and test
+            rows, and methods such as ``error_pmf()``, the probability of each number of errors, and
+            ``power(level)``. ``n`` is infinite if no rows are shared or their number is unknown.
         """
         return NullLaw(
             evidence.alpha,
@@ -110,7 +152,7 @@ class Guarantee(Result):
 
     @property
     def statement(self) -> str:
-        """The promise in one sentence."""
+        """This is the promise, in one sentence."""
         bound = lower_percent(self.coverage)
         sentence = {
             "finite-sample": f"Coverage is at least {bound}, proved for any sample size",
@@ -125,6 +167,13 @@ class Guarantee(Result):
         return f"{sentence}; it is at most {upper_percent(self.upper)}."
 
     def to_frame(self) -> pd.DataFrame:
+        """Convert the guarantee to a data frame.
+
+        Returns
+        -------
+        DataFrame
+            One row with a column per field, and the conditions joined as one text.
+        """
         return pd.DataFrame([{**self.to_dict(), "conditions": " ".join(self.conditions)}])
 
     def __repr__(self) -> str:

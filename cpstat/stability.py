@@ -337,7 +337,7 @@ class StabilityMixin:
 
     @property
     def errors_(self) -> Array:
-        """Each training row's out-of-bag or left-out score, or NaN if it has none."""
+        """These are the training rows' left-out scores, with NaN where a row has none."""
         own = self._engine.held_out
         errors = np.full(len(own.y), np.nan)
         errors[own.rows] = own.errors
@@ -345,15 +345,54 @@ class StabilityMixin:
 
     @property
     def estimator_(self) -> Any:
-        """The model of all rows, which makes the point prediction."""
+        """This is the model of all rows, which makes the point prediction."""
         bags = self._engine.held_out.bags
         return bags.view.model if bags else self._engine.models.model
 
     def stability(self: Any, X_new: Any, nu: float = 0.05, *, y_range: Any = None) -> Stability:
-        """Measure how far predictions for ``X_new`` move when a training row is left out.
+        """Measure how far predictions move when a training row is left out.
 
-        ``X_new`` needs no labels, and should be like the rows to be predicted. For a bagged model,
-        ``y_range``, the least and greatest possible y, adds the a priori bound.
+        A model is (epsilon, nu)-stable if that change exceeds epsilon with a chance of at most nu
+        [1]_. The result is an estimate for this one fit, and not a proof. It needs a regressor with
+        the absolute error as its score, and no categories or weights.
+
+        Parameters
+        ----------
+        X_new : array_like, DataFrame or sparse matrix
+            Rows like those to be predicted. They need no labels.
+        nu : float, default 0.05
+            The share of changes that may exceed epsilon, strictly between 0 and 1.
+        y_range : tuple of float, default None
+            For a bagged model, the least and greatest possible y. It adds the a priori bound, which
+            is proved if neither y nor any tree's prediction can leave that range.
+
+        Returns
+        -------
+        Stability
+            Epsilon and the bounds on coverage that follow. Pass it as ``epsilon`` to
+            `predict_interval` or `evaluate`.
+
+        Warns
+        -----
+        CpstatWarning
+            If there are fewer than ``1 / nu`` new rows.
+
+        References
+        ----------
+        .. [1] Wang, Wu and Nettleton (2023), "Stability of Random Forests and Coverage of
+           Random-Forest Prediction Intervals", NeurIPS poster.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sklearn.linear_model import Ridge
+        >>> import cpstat
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(2000, 2))
+        >>> y = X[:, 0] + rng.normal(size=2000)
+        >>> model = cpstat.Jackknife(Ridge(), random_state=0).fit(X[:1000], y[:1000])
+        >>> print(round(model.stability(X[1000:], nu=0.01).epsilon, 3))
+        0.006
         """
         X_new = self._new_rows(X_new)
         result = measure_stability(self._engine, X_new, nu, y_range)
@@ -374,10 +413,53 @@ class StabilityMixin:
         smooth: bool = False,
         random_state: RandomState = None,
     ) -> Intervals:
-        """Intervals with each end moved out by ``epsilon``, or in if it is negative or ``deflate``.
+        """Predict an interval for each row, with its ends moved by a margin if one is given.
 
-        The result of ``stability``, or one of its bounds, moves the ends by the bound's ``margin``
-        and puts the bound into the guarantee.
+        Parameters
+        ----------
+        X : array_like, DataFrame or sparse matrix
+            The m new rows, with the columns that the predictor was fitted on.
+        alpha : float, default 0.1
+            The error rate asked for, strictly between 0 and 1. 0.1 asks for 90% coverage.
+        epsilon : float, Stability or StabilityBound, default 0.0
+            How far to move each end outwards, in the units of y; a negative number moves it
+            inwards. A number adds no guarantee. The result of `stability` for this fit, or one of
+            its bounds, moves the ends by the bound's ``margin`` and puts the bound into the
+            guarantee.
+        deflate : bool, default False
+            Whether to move the ends inwards. That gives up the lower bound on coverage. With a
+            stability bound and no tied errors, it can give an upper one.
+        smooth : bool, default False
+            Whether to break ties at random. Without smoothing, a row gets the same answer alone or
+            in a batch.
+        random_state : int, numpy.random.Generator or numpy.random.RandomState, default None
+            Seeds the smoothing. With None, the draws come from ``seed_`` and the batch, so the same
+            call repeats itself.
+
+        Returns
+        -------
+        Intervals
+            The closed intervals and point predictions, with the guarantee that holds for them.
+
+        Raises
+        ------
+        ValueError
+            If the estimator is a classifier, or ``epsilon`` was measured on another fit.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sklearn.linear_model import Ridge
+        >>> import cpstat
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(2000, 2))
+        >>> y = X[:, 0] + rng.normal(size=2000)
+        >>> model = cpstat.Jackknife(Ridge(), random_state=0).fit(X[:1000], y[:1000])
+        >>> model.predict_interval([[0, 0]]).guarantee.kind
+        'none'
+        >>> stability = model.stability(X[1000:], nu=0.002)
+        >>> print(model.predict_interval([[0, 0]], epsilon=stability).guarantee.statement)
+        Coverage is at least 81% if the model is as stable as stated.
         """
         margin = Margin.of(self._engine_for(classify=False), epsilon, deflate)
         made = self._intervals(margin.engine, X, alpha, smooth, random_state)
@@ -397,10 +479,58 @@ class StabilityMixin:
         smooth: bool = False,
         random_state: RandomState = None,
     ) -> Evidence:
-        """Record what the predictor does on held-out rows, for the checks and the audit.
+        """Record what the predictor does on held-out rows, and how stable it is there.
 
-        ``epsilon`` and ``deflate`` are as in ``predict_interval``. Unless ``epsilon`` is the result
-        of ``stability``, that is measured on up to 1,000 of the rows, with ``nu`` and ``y_range``.
+        Unless ``epsilon`` is a `Stability`, stability is measured on up to 1,000 of the rows. It is
+        left out where `stability` does not apply, as for a classifier.
+
+        Parameters
+        ----------
+        X : array_like, DataFrame or sparse matrix
+            The m test rows, which played no part in fitting or calibration.
+        y : array_like of shape (m,)
+            The true outcome or label of each test row.
+        alpha : float, default 0.1
+            The error rate asked for, strictly between 0 and 1. 0.1 asks for 90% coverage.
+        epsilon : float, Stability or StabilityBound, default 0.0
+            How far to move each end outwards, in the units of y; a negative number moves it
+            inwards. A number adds no guarantee. The result of `stability` for this fit, or one of
+            its bounds, moves the ends by the bound's ``margin`` and puts the bound into the
+            guarantee.
+        deflate : bool, default False
+            Whether to move the ends inwards. That gives up the lower bound on coverage. With a
+            stability bound and no tied errors, it can give an upper one.
+        nu : float, default 0.05
+            The share of changes that may exceed epsilon, when stability is measured here.
+        y_range : tuple of float, default None
+            For a bagged model, the least and greatest possible y, which adds the a priori bound
+            when stability is measured here.
+        groups : array_like of shape (m,), default None
+            The group of each test row. One row drawn at random then stands for each group.
+        smooth : bool, default False
+            Whether the sets or intervals are smoothed. The recorded p-values always are.
+        random_state : int, numpy.random.Generator or numpy.random.RandomState, default None
+            Seeds the smoothing. With None, the draws come from ``seed_`` and the batch, so the same
+            call repeats itself.
+
+        Returns
+        -------
+        Evidence
+            Each row's p-value, whether it was covered, and the size of its set or interval, with
+            the record that `check_stability` reads.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sklearn.linear_model import Ridge
+        >>> import cpstat
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(2000, 2))
+        >>> y = X[:, 0] + rng.normal(size=2000)
+        >>> model = cpstat.JackknifePlus(Ridge(), random_state=0).fit(X[:1000], y[:1000])
+        >>> evidence = model.evaluate(X[1000:], y[1000:], alpha=0.1)
+        >>> print(round(evidence.coverage, 2), cpstat.check_stability(evidence).verdict)
+        0.89 consistent
         """
         X, margin = self._new_rows(X), Margin.of(self._engine, epsilon, deflate)
         own, record = self._engine.held_out, None

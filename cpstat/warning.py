@@ -8,7 +8,18 @@ _PACKAGE = str(Path(__file__).parent)
 
 
 class CpstatWarning(UserWarning):
-    """The result is right, but may not be what was hoped for."""
+    """Warn that a result is right, but may not be what was hoped for.
+
+    Every warning of cpstat has this class or a subclass, so one filter covers them all.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> import cpstat
+    >>> with warnings.catch_warnings(action="ignore", category=cpstat.CpstatWarning):
+    ...     cpstat.arrays.conformal_quantile([1, 2, 3], alpha=0.1)
+    inf
+    """
 
 
 class CopiesWarning(CpstatWarning):

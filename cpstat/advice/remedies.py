@@ -24,7 +24,32 @@ from cpstat.scores.catalogue import as_score, name_of
 
 @dataclass(frozen=True, repr=False)
 class Remedy(Result):
-    """A change to a predictor that an audit advises."""
+    """Describe a change to a predictor that an audit advises.
+
+    Remedies are found in the ``remedies`` of an `Audit` or a `Check`.
+
+    Attributes
+    ----------
+    text : str
+        What to do, and what becomes of the guarantee.
+    settings : mapping
+        The options to change, with their new values as plain data.
+    method : Method
+        How the predictor that it applies to was made.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.linear_model import Ridge
+    >>> import cpstat
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(1, 9, size=(2000, 1))
+    >>> y = X[:, 0] * (2 + rng.normal(size=2000))
+    >>> model = cpstat.InductiveCP(Ridge(), random_state=0).fit(X[:1000], y[:1000])
+    >>> remedy = cpstat.audit(model.evaluate(X[1000:], y[1000:])).remedies[0]
+    >>> print(remedy.code)
+    model.set_params(nonconformity="normalised").fit(X, y)
+    """
 
     text: str
     settings: Mapping[str, Any]
@@ -32,11 +57,58 @@ class Remedy(Result):
 
     @property
     def code(self) -> str:
-        """The line that applies it, in the language that the audit was run from."""
+        """This is the line that applies the remedy, in the language that the audit was run from."""
         return code(self.method, self.settings)
 
     def apply(self, model: Any, X: Any, y: Any, groups: Any = None, *, X_new: Any = None) -> Any:
-        """Make a new predictor with this change, and with everything else that ``model`` has."""
+        """Make a new predictor with this change, and with every other setting of the old one.
+
+        A predictor made by ``calibrate`` is calibrated again, and its model is not refitted. New
+        categories join those in force. The test rows have now helped to choose the predictor, so
+        audit it on new ones for a figure to publish.
+
+        Parameters
+        ----------
+        model : predictor
+            The fitted predictor that was audited. It is left as it was.
+        X : array_like, DataFrame or sparse matrix
+            The features of the rows that made the predictor.
+        y : array_like of shape (n,)
+            Their outcomes or labels.
+        groups : array_like of shape (n,), default None
+            Their groups, which are required if the predictor had any.
+        X_new : array_like, DataFrame or sparse matrix, default None
+            Rows like those to be predicted, which a remedy of weights requires.
+
+        Returns
+        -------
+        predictor
+            The new, fitted predictor. It has the class of ``model``, unless the remedy wraps it in
+            a `RecalibratedCP`.
+
+        Raises
+        ------
+        ValueError
+            If the remedy does not apply to this predictor, or ``groups`` or ``X_new`` is required
+            and missing.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sklearn.linear_model import Ridge
+        >>> import cpstat
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.uniform(1, 9, size=(2000, 1))
+        >>> y = X[:, 0] * (2 + rng.normal(size=2000))
+        >>> model = cpstat.InductiveCP(Ridge(), random_state=0).fit(X[:1000], y[:1000])
+        >>> remedy = cpstat.audit(model.evaluate(X[1000:], y[1000:])).remedies[0]
+        >>> better = remedy.apply(model, X[:1000], y[:1000])
+        >>> better.nonconformity
+        'normalised'
+        >>> easy, hard = better.predict_interval([[2], [8]]).widths
+        >>> print(hard > 2 * easy)
+        True
+        """
         method = self._method_of(model)
         if method.grouped and groups is None:
             raise ValueError(
@@ -76,7 +148,13 @@ class Remedy(Result):
         return method
 
     def to_frame(self) -> pd.DataFrame:
-        """One row, with the text and the code."""
+        """Convert the remedy to a data frame.
+
+        Returns
+        -------
+        DataFrame
+            One row, with the ``text`` and the ``code``.
+        """
         return pd.DataFrame([{"text": self.text, "code": self.code}])
 
     def __repr__(self) -> str:

@@ -127,17 +127,66 @@ def merge_p_values(
     order: int | None = None,
     random_state: RandomState = None,
 ) -> Array:
-    """Merge p-values along the last axis, which has one entry per component.
+    """Merge several p-values for one hypothesis into one.
 
-    ``"mean"`` and ``"median"`` err at most twice as often as asked. ``"twice_mean"``,
-    ``"geometric"``, ``"harmonic"``, ``"bonferroni"``, ``"ruger"``, ``"randomised_mean"`` and
-    ``"randomised_geometric"`` are valid under any dependence. ``"exchangeable_mean"``,
-    ``"exchangeable_geometric"``, ``"exchangeable_harmonic"`` and ``"exchangeable_ruger"`` are
-    valid for exchangeable components. ``"bh"`` errs at most 1 + 1/2 + ... + 1/K times as often
-    as asked. ``"ecf"`` and ``"snf"`` carry no guarantee.
+    Parameters
+    ----------
+    p : array_like of shape (..., K)
+        The p-values, with one for each of K components along the last axis.
+    rule : str, default "mean"
+        The merging rule; see the notes.
+    order : int, default None
+        The order statistic k of Rüger's rules, from 1 to K. None is the middle one, ``ceil(K /
+        2)``.
+    random_state : int, numpy.random.Generator or numpy.random.RandomState, default None
+        Seeds the randomised rules, which draw one uniform U per row.
 
-    ``order`` is the order statistic of the Rüger rules, by default the middle one.
-    ``random_state`` seeds the randomised rules, which draw once per row.
+    Returns
+    -------
+    ndarray
+        The merged p-values, at most 1, in the shape of ``p`` without its last axis.
+
+    Notes
+    -----
+    A, G and H are the arithmetic, geometric and harmonic means, and ``p_(k)`` is the k-th smallest
+    p-value. The bounds are exact, and are on the chance that valid p-values merge to alpha or less.
+    They hold under any dependence, except where stated.
+
+    ``"mean"``, ``"median"``
+        A, and the median. The chance is at most ``2 * alpha``.
+    ``"twice_mean"``, ``"geometric"``
+        ``2 * A`` and ``e * G``. At most alpha.
+    ``"harmonic"``
+        ``(ln K + ln ln K + 2) * H``, or ``K * H`` for K below 3. At most alpha.
+    ``"bonferroni"``, ``"ruger"``
+        ``K * p_(1)`` and ``K / k * p_(k)``. At most alpha.
+    ``"randomised_mean"``, ``"randomised_geometric"``
+        ``2 * A / (2 - U)`` and ``exp(U) * G``, from [2]_. At most alpha.
+    ``"exchangeable_mean"``, ``"exchangeable_geometric"``
+        The least of ``2 * A``, or of ``e * G``, over the first 1, 2, ..., K p-values [2]_. At most
+        alpha, if the p-values are exchangeable and their order was fixed beforehand.
+    ``"exchangeable_harmonic"``, ``"exchangeable_ruger"``
+        The same for those two rules, with the factor for all K, on the same conditions.
+    ``"bh"``
+        The least ``K * p_(i) / i``. At most ``(1 + 1/2 + ... + 1/K) * alpha``.
+    ``"ecf"``, ``"snf"``
+        Fisher's rule, and the normal CDF of the sum of the normal quantiles. They have no
+        guarantee, and serve to reproduce [1]_.
+
+    References
+    ----------
+    .. [1] Linusson, Norinder, Boström, Johansson and Löfström (2017), "On the Calibration of
+       Aggregated Conformal Predictors".
+    .. [2] Gasparin, Wang and Ramdas, "Combining exchangeable p-values", arXiv:2404.03484.
+
+    Examples
+    --------
+    >>> import cpstat
+    >>> p = [[0.01, 0.04, 0.10], [0.2, 0.5, 0.8]]
+    >>> print(cpstat.arrays.merge_p_values(p).round(2))
+    [0.05 0.5 ]
+    >>> print(cpstat.arrays.merge_p_values(p, "bonferroni").round(2))
+    [0.03 0.6 ]
     """
     require_choice(rule, "rule", RULES)
     values = as_numbers(p, "p")

@@ -60,10 +60,34 @@ def warn_too_few_rows(n: int, alpha: float, unit: str = "rows", tails: int = 1) 
 
 
 def conformal_quantile(scores: ArrayLike, alpha: float) -> float:
-    """The ceil((n + 1)(1 - alpha))-th smallest of n scores.
+    """Compute the conformal quantile of calibration scores.
 
-    A new score that is exchangeable with them is at most this with probability 1 - alpha or
-    more. When n is too small for ``alpha`` it is infinite, with a warning.
+    Of n scores it is the ``ceil((n + 1) * (1 - alpha))``-th smallest, with the rank computed in
+    exact fractions. A new score that is exchangeable with them is at most this with probability ``1
+    - alpha`` or more, for any n.
+
+    Parameters
+    ----------
+    scores : array_like of shape (n,)
+        The nonconformity scores of the calibration rows.
+    alpha : float
+        The error rate asked for, strictly between 0 and 1.
+
+    Returns
+    -------
+    float
+        The quantile.
+
+    Warns
+    -----
+    CpstatWarning
+        If n is below ``1 / alpha - 1``, so that the quantile is infinite.
+
+    Examples
+    --------
+    >>> import cpstat
+    >>> cpstat.arrays.conformal_quantile(range(1, 20), alpha=0.1)
+    18.0
     """
     values = as_vector(scores, "scores")
     k = conformal_rank(len(values), alpha)
@@ -147,11 +171,39 @@ def conformal_p_values(
     smooth: bool = False,
     random_state: RandomState = None,
 ) -> Array:
-    """P-values of test scores against calibration scores; a larger score conforms less.
+    """Compute the conformal p-values of test scores against calibration scores.
 
-    ``test`` has a score per row, or a column per label, and the result has its shape.
-    ``smooth=True`` breaks ties with one uniform draw per row, which makes the p-value of an
-    exchangeable row exactly uniform.
+    If G of the n calibration scores lie above a test score and E equal it, its p-value is ``(G + u
+    * (E + 1)) / (n + 1)``; see equations 9 and 13 of [1]_. For an exchangeable row it is at most
+    alpha with probability at most alpha, for any n.
+
+    Parameters
+    ----------
+    calibration : array_like of shape (n,)
+        The nonconformity scores of the calibration rows. Larger scores conform less.
+    test : array_like
+        A score per test row, or a column of them per label.
+    smooth : bool, default False
+        Whether u is one uniform draw per row, which makes the p-value of an exchangeable row
+        exactly uniform. Otherwise u is 1.
+    random_state : int, numpy.random.Generator or numpy.random.RandomState, default None
+        Seeds the draws.
+
+    Returns
+    -------
+    ndarray
+        The p-values, in the shape of ``test``.
+
+    References
+    ----------
+    .. [1] Linusson, Norinder, Boström, Johansson and Löfström (2017), "On the Calibration of
+       Aggregated Conformal Predictors".
+
+    Examples
+    --------
+    >>> import cpstat
+    >>> print(cpstat.arrays.conformal_p_values(range(1, 10), [0.5, 5, 9.5]))
+    [1.  0.6 0.1]
     """
     reference = np.sort(as_vector(calibration, "calibration"))
     scores = as_numbers(test, "test")

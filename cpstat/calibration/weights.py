@@ -57,10 +57,52 @@ def estimate_weights(
 ) -> EstimatedWeights:
     """Estimate how much likelier each X is among the target rows than among the source rows.
 
-    The source rows are those that the predictor is fitted on; the target rows need no labels.
-    The ratio is the odds from a ``classifier`` that tells them apart: by default logistic
-    regression, which is right when the log ratio is linear in the columns. Pass the result as a
-    predictor's ``weights``.
+    The ratio is the odds from a classifier that tells the two apart, corrected for their numbers.
+    It serves as the weights of conformal prediction under covariate shift [1]_.
+
+    Parameters
+    ----------
+    X_source : array_like, DataFrame or sparse matrix
+        The rows that the predictor is fitted on.
+    X_target : array_like, DataFrame or sparse matrix
+        Rows like those to be predicted, with the same columns. They need no labels.
+    classifier : estimator, default None
+        A scikit-learn classifier, of which a copy is fitted. None is logistic regression, which is
+        right when the log of the ratio is linear in the columns.
+    random_state : int, numpy.random.Generator or numpy.random.RandomState, default 0
+        Seeds the classifier, if its own seed is unset.
+
+    Returns
+    -------
+    callable
+        A function of ``X`` that returns a weight per row, to pass as a predictor's ``weights``. Its
+        attribute ``effective_sample_size`` is that of the source rows under those weights.
+
+    Notes
+    -----
+    With estimated weights the guarantee is asymptotic. It needs the classifier to be right, and y
+    to depend on X in the target rows as it does in the source rows.
+
+    References
+    ----------
+    .. [1] Tibshirani, Barber, Candès and Ramdas (2019), "Conformal Prediction Under Covariate
+       Shift", Advances in Neural Information Processing Systems 32.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.linear_model import Ridge
+    >>> import cpstat
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(2000, 2))
+    >>> y = X[:, 0] + rng.normal(size=2000)
+    >>> X_new = rng.normal(size=(2000, 2)) + [0.5, 0]
+    >>> weights = cpstat.estimate_weights(X, X_new)
+    >>> print(weights([[-1, 0], [1, 0]]).round(1))
+    [0.5 1.5]
+    >>> model = cpstat.InductiveCP(Ridge(), weights=weights, random_state=0).fit(X, y)
+    >>> model.predict_interval(X_new).guarantee.kind
+    'asymptotic'
     """
     source = as_features(X_source)
     names = source.columns.to_numpy(dtype=object) if isinstance(source, pd.DataFrame) else None

@@ -40,11 +40,83 @@ SOURCES = {
 
 
 def check_ranking(evidence: Evidence, *, significance: float = 0.05) -> Check:
-    """Estimate how alike the components rank the test rows (Linusson et al., Definition 4).
+    """Estimate how alike the components of an aggregate rank the test rows.
 
-    The statistic is the mean pairwise rank correlation. The details split the disagreement by
-    its source, and predict the miscalibration that it causes. Intervals have the confidence
-    ``1 - significance``. It is an estimate, so it has no p-value.
+    An aggregate is calibrated only if they rank alike; see Definition 4 of [1]_. A rank here is a
+    component's smoothed p-value for the true outcome.
+
+    Parameters
+    ----------
+    evidence : Evidence
+        The result of ``evaluate`` for a `CrossCP`, `BootstrapCP` or `AggregatedCP` with 2 or more
+        components, on 10 or more test rows.
+    significance : float, default 0.05
+        The intervals have the confidence ``1 - significance``. In an audit they are always 95%
+        intervals.
+
+    Returns
+    -------
+    Check
+        The check ``ranking``, whose statistic is the mean Spearman correlation over pairs of
+        components. It is an estimate, so it has no p-value. The verdict is ``"miscalibrated"`` if
+        the predicted area's whole interval is above twice the area by chance. Otherwise it is
+        ``"consistent"`` if that interval or the area by chance is at most 0.02, and
+        ``"inconclusive"`` if not.
+
+    Notes
+    -----
+    The intervals are approximate, over test rows, for these fitted components. The keys of
+    ``details`` are:
+
+    ``rank_correlation_interval``
+        The interval for the statistic.
+    ``kendall_w``, ``kendall_w_interval``
+        Kendall's coefficient of concordance, and its interval.
+    ``mean_rank_difference``, ``mean_rank_difference_interval``
+        The mean absolute difference between the ranks from one component and the next, and its
+        interval.
+    ``rank_difference_quantiles_50_90_99``
+        The median, and the 90% and 99% quantiles, of those differences.
+    ``mean_squared_difference``, ``mean_squared_difference_interval``
+        The mean squared difference of ranks over all pairs of components, and its interval.
+    ``calibration_noise``
+        The part of the expected squared difference that one fixed model would show.
+    ``tie_breaking``
+        The part that ``ties="shared"`` would remove.
+    ``model_instability``
+        The rest of it.
+    ``outlying_component``
+        A component, counted from 1, that disagrees with the others over twice as much as the median
+        one does. None if there is none, or with under four components.
+    ``predicted_area``, ``predicted_area_interval``
+        The miscalibration area that a Gaussian copula with this correlation gives under the merging
+        rule, and its interval.
+    ``observed_area``
+        The miscalibration area of the merged p-values.
+    ``area_by_chance``
+        About the area that a valid predictor shows.
+    ``mean_size``
+        The mean set size or width, on a sample of the test rows.
+    ``recalibrated_size``
+        An estimate of that size if the merged p-values were recalibrated.
+
+    References
+    ----------
+    .. [1] Linusson, Norinder, Boström, Johansson and Löfström (2017), "On the Calibration of
+       Aggregated Conformal Predictors".
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.linear_model import Ridge
+    >>> import cpstat
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(2000, 2))
+    >>> y = X[:, 0] + rng.normal(size=2000)
+    >>> model = cpstat.CrossCP(Ridge(), n_folds=5, random_state=0).fit(X[:1000], y[:1000])
+    >>> check = cpstat.check_ranking(model.evaluate(X[1000:], y[1000:]))
+    >>> print(check.verdict, round(check.statistic, 2))
+    consistent 1.0
     """
     if not (ranking := RankingCheck(Case(evidence, significance))).applies:
         raise ValueError(f"check_ranking {NEEDS_COMPONENTS}")
@@ -260,11 +332,64 @@ ADVICE = {
 
 
 def check_irwin_hall(evidence: Evidence, *, significance: float = 0.05) -> Check:
-    """Compare the sums of the components' ranks with the two extremes, and fit the case between.
+    """Estimate how many independent components an aggregate's mean rank behaves like.
 
-    Identical components give a uniform law, and K independent ones Irwin and Hall's. The
-    statistic is k_eff, the number of independent components that would give the observed
-    variance. The p-value is for the uniform law, which calibration needs.
+    The mean of the components' p-values is uniform if they are identical, and follows Irwin and
+    Hall's law, rescaled, if they are independent [1]_. Calibration needs the first.
+
+    Parameters
+    ----------
+    evidence : Evidence
+        The result of ``evaluate`` for a `CrossCP`, `BootstrapCP` or `AggregatedCP` with 2 or more
+        components, on 10 or more test rows.
+    significance : float, default 0.05
+        The largest chance of rejecting a valid predictor, from 0.001 to 0.5. It is unrelated to
+        alpha.
+
+    Returns
+    -------
+    Check
+        The check ``irwin_hall``. Its statistic is ``k_eff = 1 / (12 * Var(mean rank))``, and its
+        p-value is for the uniform law. The verdict is ``"miscalibrated"`` if that is rejected.
+        Otherwise it is ``"consistent"`` if the interval for k_eff lies below 1.5, and
+        ``"inconclusive"`` if not.
+
+    Notes
+    -----
+    Each p-value is from a Kolmogorov-Smirnov test that allows for shared calibration rows, and is
+    approximate. The keys of ``details`` are:
+
+    ``components``
+        The number of components, K.
+    ``k_eff``, ``k_eff_interval``
+        The statistic, which is about 1 for identical components and K for independent ones, and its
+        approximate 95% interval.
+    ``beta_shape``
+        The shape ``a = (3 * k_eff - 1) / 2`` of the Beta(a, a) law with the observed variance.
+    ``uniform_pvalue``
+        The p-value for identical components.
+    ``irwin_hall_pvalue``
+        The p-value for independent components.
+    ``fit_pvalue``
+        The p-value for the Beta law. It is lenient, since the shape was fitted to these rows.
+
+    References
+    ----------
+    .. [1] Linusson, Norinder, Boström, Johansson and Löfström (2017), "On the Calibration of
+       Aggregated Conformal Predictors".
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.linear_model import Ridge
+    >>> import cpstat
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(2000, 2))
+    >>> y = X[:, 0] + rng.normal(size=2000)
+    >>> model = cpstat.CrossCP(Ridge(), n_folds=5, random_state=0).fit(X[:1000], y[:1000])
+    >>> check = cpstat.check_irwin_hall(model.evaluate(X[1000:], y[1000:]))
+    >>> print(check.verdict, round(check.statistic, 1))
+    consistent 1.0
     """
     case = Case(evidence, significance)
     return case.alone(IrwinHallCheck, f"check_irwin_hall {NEEDS_COMPONENTS}")

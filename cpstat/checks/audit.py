@@ -41,16 +41,91 @@ def audit(
 ) -> Audit:
     """Say whether a predictor keeps its promise, why not, and what to do about it.
 
+    It runs every check that applies to the evidence, and joins them in one verdict.
+
+    Parameters
+    ----------
+    evidence : Evidence
+        What a predictor did on held-out rows, from its ``evaluate`` or from a constructor such as
+        `Evidence.from_intervals`.
+    significance : float, default 0.05
+        The largest chance of rejecting a valid predictor, from 0.001 to 0.5. It is unrelated to
+        alpha.
+    by : str, int, list, array_like, dict or DataFrame, default None
+        Groups whose coverage is compared: the name or position of a column of ``X``, a list of
+        those, a value per test row, or a dict or data frame of such values by name.
+    time : str, int or array_like, default None
+        The order in which drift is tested: the name or position of a column of ``X``, or a number
+        or date per test row. None is the order of the rows.
+    also : iterable of Check or of Diagnostic subclasses, default ()
+        More checks. A subclass of `Diagnostic` is run with the built-in ones. A `Check` that was
+        run apart is shown as it is: it does not join Holm's method, but if it is ``"violated"``, so
+        is the audit.
+    notes : iterable of str, default ()
+        Your own notes, which are shown with the verdict.
+    source : dict, default None
+        Facts about the data's origin, which are shown under provenance.
+    min_cell_size : int, default 10
+        The result names no value, and has no bin, with fewer rows than this. With 1 it names
+        everything, identifiers included.
+
+    Returns
+    -------
+    Audit
+        The verdict, with its causes, advice and remedies, and every check by name.
+
+    Notes
+    -----
     Holm's method joins the tests of the promise, so a valid predictor is rejected at most
-    ``significance`` of the time. Weak subgroups, shifts and drift are findings, tested at a fifth
-    of that, which do not change the verdict. ``by`` and ``time`` are as in
-    ``check_conditional_coverage`` and ``check_exchangeability``.
+    ``significance`` of the time. The tests are exact for inductive and recalibrated predictors, and
+    approximate for the others, and with weights or signed scores. Searches share a further fifth of
+    that level, and give findings that do not change the verdict. Explanations are named as a cause
+    only if a test rejects.
 
-    ``also`` adds checks that were run apart. ``notes`` are shown with the verdict, and
-    ``source``, a dict, under provenance.
+    - Tests of the promise: ``coverage`` (`check_coverage`); ``uniformity_ks``, ``uniformity_chi2``
+      and ``uniformity_ad`` (`check_uniformity`); and ``category_coverage``.
+    - Searches: ``conditional_coverage`` (`check_conditional_coverage`) and ``exchangeability``
+      (`check_exchangeability`).
+    - Explanations: ``ranking`` (`check_ranking`), ``irwin_hall`` (`check_irwin_hall`) and
+      ``stability`` (`check_stability`).
 
-    The report names no value, and has no bin, with fewer than ``min_cell_size`` rows. With 1 it
-    names everything, identifiers included.
+    In an audit, each test and search that has a p-value gets one more key in its ``details``:
+
+    ``adjusted_pvalue``
+        The p-value after Holm's adjustment among the tests of the promise, or among the searches.
+        Compare a test's with ``significance``, and a search's with a fifth of it.
+
+    The check ``category_coverage`` runs only in an audit, for a Mondrian predictor with two or more
+    categories that have calibration and test rows. It tests each category's errors against its own
+    beta-binomial law, and joins the tests by Bonferroni's method. Its statistic is the lowest
+    coverage among the rejected categories, or among all if none is rejected. The keys of
+    ``details`` are:
+
+    ``categories``
+        A dict per category, with its name as ``category``, its ``calibration_rows``, its test
+        ``rows`` and their ``coverage``. ``valid_from`` and ``valid_to`` bound the coverage that the
+        test accepts. ``rejected_as`` is ``"violated"``, ``"conservative"`` or None.
+    ``significance``
+        The level at which the check was judged.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.linear_model import Ridge
+    >>> import cpstat
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(2000, 2))
+    >>> y = X[:, 0] + rng.normal(size=2000)
+    >>> model = cpstat.InductiveCP(Ridge(), random_state=0).fit(X[:1000], y[:1000])
+    >>> report = cpstat.audit(model.evaluate(X[1000:], y[1000:], alpha=0.1))
+    >>> report.verdict
+    'consistent'
+
+    Noisier test rows break the promise.
+
+    >>> noisier = y[1000:] + rng.normal(size=1000)
+    >>> cpstat.audit(model.evaluate(X[1000:], noisier, alpha=0.1)).verdict
+    'violated'
     """
     own: list[Any] = [also] if isinstance(also, Check | type) else list(also)
     given = [item for item in own if isinstance(item, Check)]

@@ -54,8 +54,70 @@ CLEAN_ADVICE = (
 def check_coverage(evidence: Evidence, *, significance: float = 0.05) -> Check:
     """Test the number of errors against the law that a valid predictor's errors follow.
 
-    The test is two-sided, and allows for the calibration set that the test rows share. The
-    statistic is the observed coverage.
+    Test rows that share a calibration set are dependent, so their errors are beta-binomial and not
+    binomial. The test is Blaker's two-sided one.
+
+    Parameters
+    ----------
+    evidence : Evidence
+        What a predictor did on held-out rows, from its ``evaluate`` or from a constructor such as
+        `Evidence.from_intervals`.
+    significance : float, default 0.05
+        The largest chance of rejecting a valid predictor, from 0.001 to 0.5. It is unrelated to
+        alpha.
+
+    Returns
+    -------
+    Check
+        The check ``coverage``, whose statistic is the observed coverage. The verdict is
+        ``"violated"`` for too many errors and ``"conservative"`` for too few. If nothing is
+        rejected it is ``"consistent"``, or ``"inconclusive"`` if the power is under 80% or the
+        answer depends on an unknown calibration size.
+
+    Notes
+    -----
+    The test is exact for independent rows, and for unsmoothed predictions if ``evidence.exact`` is
+    true. Otherwise it is in general approximate; the result's ``method`` says which. The keys of
+    ``details`` are:
+
+    ``direction``
+        Whether there were more errors than alpha, fewer, or as many, in words.
+    ``alpha``
+        The error rate that was asked for.
+    ``errors``
+        The number of test rows that were not covered.
+    ``error_rate``
+        Their share of the test rows.
+    ``error_interval``
+        Clopper and Pearson's 95% interval for the error rate of this fitted predictor.
+    ``coverage_interval``
+        The same interval, for its coverage.
+    ``valid_coverage_range``
+        The least and greatest coverage that the test accepts with these sample sizes.
+    ``errors_with_ties_broken``
+        The number of errors if ties are broken at random, on which a surplus of coverage is judged.
+        None if the evidence cannot show it.
+    ``power``
+        The chance of rejecting a predictor that was calibrated for ``2 * alpha``, or for ``(1 +
+        alpha) / 2`` if that is less.
+    ``calibration_rows_needed``, ``test_rows_needed``
+        Sample sizes that give 80% power, if low power made the verdict inconclusive and such sizes
+        were found. Otherwise None.
+    ``significance``
+        The level at which the check was judged.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import cpstat
+    >>> rng = np.random.default_rng(0)
+    >>> calibration, test = rng.exponential(size=999), rng.exponential(size=1000)
+    >>> evidence = cpstat.Evidence.from_scores(calibration, test, random_state=0)
+    >>> check = cpstat.check_coverage(evidence)
+    >>> print(check.verdict, check.statistic, round(check.pvalue, 2))
+    consistent 0.9 1.0
+    >>> print(np.round(check.details["valid_coverage_range"], 2))
+    [0.87 0.92]
     """
     return Case(evidence, significance).alone(CoverageTest)
 

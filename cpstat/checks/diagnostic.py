@@ -80,7 +80,63 @@ class Case:
 
 
 class Diagnostic:
-    """A check that the audit can run. Subclass it, and pass the class in ``also``."""
+    """Define a check of your own by subclassing this class.
+
+    Set ``name``, ``title``, ``question``, ``role``, ``finding`` and ``advice`` on the subclass,
+    define `measure`, and pass the class itself in the ``also`` of `audit`. For other verdicts or
+    more details, also define `judge`, and build its result with `check`.
+
+    Parameters
+    ----------
+    case : Case
+        The audit's ``evidence``, ``significance``, ``by``, ``time`` and ``min_cell_size``, as
+        attributes. The audit makes it, and creates the instance.
+
+    Attributes
+    ----------
+    name : str
+        The key of the check in the audit, which no other check may have.
+    title : str
+        Its heading in the report. If it is empty, the name serves.
+    question : {"assumptions", "coverage", "calibration", "subgroups", "usefulness"}
+        What the check is about; by default the first.
+    role : {"search", "promise", "explanation"}
+        A search, the default, only reports a finding. A test of the promise joins Holm's method
+        with the tests of coverage, and can decide the verdict. An explanation is named as a cause
+        only if such a test rejects.
+    finding : str
+        What to say if the check rejects.
+    advice : str
+        What to advise if it rejects.
+    evidence : Evidence
+        The evidence under audit.
+    case : Case
+        The argument of that name.
+    pvalue : float or None
+        The p-value, which `measure` sets.
+    applies : bool
+        Whether the audit includes the check. `measure` may set it to False.
+    notes : sequence of str
+        Notes to show with the audit's verdict.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import cpstat
+    >>> rng = np.random.default_rng(0)
+    >>> from scipy import stats
+    >>> class Halves(cpstat.Diagnostic):
+    ...     name, title = "halves", "Early against late rows"
+    ...     finding = "Coverage differs between the two halves of the test rows."
+    ...     def measure(self):
+    ...         halves = np.array_split(self.evidence.covered, 2)
+    ...         table = [[half.sum(), (~half).sum()] for half in halves]
+    ...         self.pvalue = stats.fisher_exact(table).pvalue
+    >>> calibration, test = rng.exponential(size=999), rng.exponential(size=1000)
+    >>> evidence = cpstat.Evidence.from_scores(calibration, test, random_state=0)
+    >>> cpstat.audit(evidence, also=[Halves])["halves"].verdict
+    'consistent'
+    """
 
     name = "own_check"
     title = ""
@@ -104,10 +160,26 @@ class Diagnostic:
             raise ValueError(f"The check {self.name!r} gave {self.pvalue!r} as its p-value.")
 
     def measure(self) -> None:
-        """Set ``pvalue`` from ``evidence``, or set ``applies`` to False."""
+        """Set ``pvalue`` from ``evidence``, or set ``applies`` to False.
+
+        It is called once, when the instance is made.
+        """
 
     def judge(self, level: float) -> Check:
-        """Give the verdict and the words, once the audit knows the level for this test."""
+        """Give the verdict and the words, once the audit knows the level for this test.
+
+        Parameters
+        ----------
+        level : float
+            The level at which to reject, after Holm's adjustment.
+
+        Returns
+        -------
+        Check
+            By default, ``"consistent"`` if ``pvalue`` exceeds the level. Otherwise ``"violated"``
+            for a test of the promise and ``"miscalibrated"`` for other roles, with ``finding`` and
+            ``advice``.
+        """
         if self.pvalue is None:
             raise ValueError(f"The check {self.name!r} set no pvalue in measure, and has no judge.")
         failed = "violated" if self.role == "promise" else "miscalibrated"
@@ -117,18 +189,63 @@ class Diagnostic:
         return self.check(failed, finding, advice=self.advice, cause=self.title or self.name)
 
     def check(self, verdict: str, finding: str, statistic: Any = None, **more: Any) -> Check:
-        """Make the result, with this check's name, title, question and p-value."""
+        """Make the result, with this check's name, title, question and p-value.
+
+        Parameters
+        ----------
+        verdict : {"violated", "conservative", "miscalibrated", "inconclusive", "consistent"}
+            The verdict.
+        finding : str
+            What was seen.
+        statistic : float, default None
+            The test statistic or estimate.
+        **more : dict
+            Other fields of `Check`, such as ``advice``, ``method``, ``details`` and ``cause``.
+
+        Returns
+        -------
+        Check
+            The result for `judge` to return.
+        """
         title, more = self.title or self.name, {"question": self.question, **more}
         return Check(self.name, title, statistic, self.pvalue, verdict, finding, **more)
 
     def headline(self, check: Check) -> str:
-        """The audit's first sentence, if this check has the gravest verdict."""
+        """Give the audit's first sentence, for when this test of the promise decides the verdict.
+
+        Parameters
+        ----------
+        check : Check
+            The result of `judge`.
+
+        Returns
+        -------
+        str
+            The sentence.
+        """
         return f'The verdict of the check "{check.title}" is {check.verdict}.'
 
     def caveat(self, check: Check) -> str:
-        """What a search that found something adds to a clean headline, after "But"."""
+        """Give the clause that follows "But" in a clean headline, if this search finds something.
+
+        Parameters
+        ----------
+        check : Check
+            The result of `judge`.
+
+        Returns
+        -------
+        str
+            The clause.
+        """
         return f'the check "{check.title}" has a finding.'
 
     def overview(self) -> Sequence[Chart]:
-        """Charts for the top of the report."""
+        """Give the charts for the top of the report.
+
+        Returns
+        -------
+        sequence of Chart
+            The charts; by default none.
+        """
         return ()

@@ -47,9 +47,86 @@ def check_exchangeability(
 ) -> Check:
     """Look for drift, for columns that differ from the calibration rows, and for leaked rows.
 
-    Drift is tested along the rows' order, or along ``time``: a column of X, or a number or date
-    per test row. The statistic is log10 of the test martingale's peak. The p-value joins the
-    tests of drift, columns and copies, by Bonferroni. ``min_cell_size`` is as in ``audit``.
+    Parameters
+    ----------
+    evidence : Evidence
+        What a predictor did on held-out rows, from its ``evaluate`` or from a constructor such as
+        `Evidence.from_intervals`.
+    time : str, int or array_like, default None
+        The order in which drift is tested: the name or position of a column of ``X``, or a number
+        or date per test row. None is the order of the rows.
+    significance : float, default 0.05
+        The largest chance of rejecting a valid predictor, from 0.001 to 0.5. It is unrelated to
+        alpha.
+    min_cell_size : int, default 10
+        The result names no value, and has no bin, with fewer rows than this. With 1 it names
+        everything, identifiers included.
+
+    Returns
+    -------
+    Check
+        The check ``exchangeability``. Its statistic is log10 of the test martingale's peak, or None
+        if drift was not tested. Its p-value joins the tests of drift, shift and copies by
+        Bonferroni's method. The verdict is ``"miscalibrated"`` if anything is found. Otherwise it
+        is ``"consistent"``, or ``"inconclusive"`` with under 200 test rows.
+
+    Raises
+    ------
+    ValueError
+        If there is nothing to test.
+
+    Notes
+    -----
+    Drift is tested by a martingale that bets against each row's rank among those before it; one
+    over its peak is a conservative p-value. Without ``time``, rows sorted by their outcome are not
+    tested. Shift is tested by a scan over binned columns, with an exact permutation null, against a
+    sample of the rows given to the predictor or of ``X_calibration``. The kind of shift named in
+    ``cause`` is a guess. Rows are counted from 1. The keys of ``details`` are:
+
+    ``drift_pvalue``
+        The martingale's p-value, or None if drift was not tested.
+    ``change_row``
+        The test row at about which performance changes. This key and the next three are present
+        only if a change was found.
+    ``change_time``
+        The time of the change, rounded to respect ``min_cell_size``. None without ``time``.
+    ``coverage_before``, ``coverage_after``
+        The coverage on each side of the change.
+    ``shift_pvalue``
+        The scan's p-value, or None if columns were not compared.
+    ``columns_compared``
+        The number of columns that the scan could use, which may include the outcome.
+    ``shifted_columns``
+        A dict per column that differs, the clearest first. It has the ``column``, its most
+        different slice of ``rows`` in words, and that slice's ``calibration_share`` and
+        ``test_share``.
+    ``first_leaked_rows``
+        If there is a leak of rows, up to 20 test rows that are copies of training rows.
+    ``rows_without_copy``
+        The number of test rows with no exact copy in training. This key and the next three are
+        present only if training rows have more copies than chance gives, and some but not all test
+        rows have one.
+    ``coverage_without_copy``, ``coverage_without_copy_interval``
+        The coverage of those rows, and its 95% interval.
+    ``copies_pvalue``
+        Fisher's one-sided p-value for more errors in those rows than in the others. It counts only
+        if the copies hide a clear shortfall.
+    ``significance``
+        The level at which the check was judged.
+
+    Examples
+    --------
+    The scores triple after row 500.
+
+    >>> import numpy as np
+    >>> import cpstat
+    >>> rng = np.random.default_rng(0)
+    >>> calibration, test = rng.exponential(size=999), rng.exponential(size=1000)
+    >>> test[500:] *= 3
+    >>> evidence = cpstat.Evidence.from_scores(calibration, test, random_state=0)
+    >>> check = cpstat.check_exchangeability(evidence)
+    >>> check.cause, round(check.details["change_row"], -2)
+    ('drift', 500)
     """
     refusal = (
         f"There is nothing to test: the test rows are fewer than {FEWEST_ROWS} or sorted by "

@@ -23,9 +23,85 @@ _HEAVY_TAIL = 0.01
 def check_stability(evidence: Evidence, *, significance: float = 0.05) -> Check:
     """Report the (epsilon, nu) stability of a forest or jackknife predictor, and what it implies.
 
-    The statistic is epsilon. It is an estimate, so it has no p-value, and it rejects nothing: the
-    verdict is consistent if epsilon is under a tenth of the half-width, and else inconclusive.
-    ``significance`` is the level at which a shortfall of coverage calls for a cause.
+    It keeps apart the coverage that is proved, that which follows from the estimated stability
+    [1]_, and that which was observed.
+
+    Parameters
+    ----------
+    evidence : Evidence
+        The result of ``evaluate`` for `Jackknife`, `JackknifePlus`, `CVPlus`, `JackknifePlusAB`, or
+        `ForestOOB` with a regression forest of several trees, the absolute error, and no categories
+        or weights.
+    significance : float, default 0.05
+        The level at which a shortfall of coverage calls for a cause.
+
+    Returns
+    -------
+    Check
+        The check ``stability``, whose statistic is epsilon. It is an estimate, so it has no p-value
+        and rejects nothing. The verdict is ``"consistent"`` if epsilon is at most a tenth of a
+        finite half-width and does not explain a shortfall, and otherwise ``"inconclusive"``.
+
+    Notes
+    -----
+    The keys of ``details`` are:
+
+    ``nu``
+        The share of changes that may exceed epsilon.
+    ``epsilon_interval``
+        An approximate 95% interval for epsilon, over new rows.
+    ``half_width_without_margin``
+        Half the median width of the intervals, before any margin.
+    ``proved_coverage``
+        The finite-sample lower bound on coverage, or None if there is none.
+    ``a_priori_margin``, ``a_priori_coverage_if_inflated``
+        The margin at each end that is proved to suffice for the given ``y_range``, and the least
+        coverage with it. None without ``y_range``.
+    ``estimated_margin``, ``estimated_coverage_if_inflated``
+        The margin from the estimated stability, and the least coverage with it if the estimate is
+        right.
+    ``step_epsilons``, ``step_nus``
+        The epsilon and nu of each step of that bound.
+    ``observed_coverage``
+        The share of the test rows that were covered.
+    ``margin_applied``
+        How far each end was moved outwards by the ``epsilon`` given to ``evaluate``.
+    ``trees``
+        The number of trees or bags, or None if the model is not bagged.
+    ``mean_squared_change``
+        The mean squared change of a prediction on leaving out a row.
+    ``part_due_to_trees``, ``part_due_to_data``
+        Its part that more trees would remove, and the rest. None if the model is not bagged.
+    ``trees_needed``
+        About how many trees bring epsilon to a tenth of the half-width; infinite if none do. None
+        if the model is not bagged or the intervals are infinite.
+    ``influential_training_rows_from_1``
+        Up to five training rows that move predictions most, counted from 1, or None.
+    ``heavy_tail``
+        Whether a test at 1% finds that the square of y has a heavier tail than an exponential,
+        against a condition of the theorem for forests.
+    ``tail_spread_1_if_exponential``
+        That test's statistic: the coefficient of variation of the largest squares' excesses.
+    ``share_of_errors_tied``
+        The share of left-out errors that equal another. The upper bound needs 0.
+
+    References
+    ----------
+    .. [1] Wang, Wu and Nettleton (2023), "Stability of Random Forests and Coverage of Random-Forest
+       Prediction Intervals", NeurIPS poster.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.linear_model import Ridge
+    >>> import cpstat
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(2000, 2))
+    >>> y = X[:, 0] + rng.normal(size=2000)
+    >>> model = cpstat.JackknifePlus(Ridge(), random_state=0).fit(X[:1000], y[:1000])
+    >>> check = cpstat.check_stability(model.evaluate(X[1000:], y[1000:]))
+    >>> print(check.verdict, round(check.statistic, 3), check.details["proved_coverage"])
+    consistent 0.004 0.8
     """
     refusal = (
         "check_stability needs the evidence of ForestOOB with a regression forest of several "

@@ -36,9 +36,82 @@ def check_conditional_coverage(
 ) -> Check:
     """Test whether coverage depends on X, and find the subgroup where it is worst.
 
-    ``by`` names groups to compare: columns of X, or values by name. The details hold the coverage
-    by class, group, predicted value and size. A weak subgroup is a finding, not a broken promise,
-    so the verdict is ``miscalibrated`` at worst. ``min_cell_size`` is as in ``audit``.
+    Conformal prediction promises only average coverage, so a weak subgroup is a finding and not a
+    broken promise.
+
+    Parameters
+    ----------
+    evidence : Evidence
+        What a predictor did on held-out rows, from its ``evaluate`` or from a constructor such as
+        `Evidence.from_intervals`.
+    by : str, int, list, array_like, dict or DataFrame, default None
+        Groups whose coverage is compared: the name or position of a column of ``X``, a list of
+        those, a value per test row, or a dict or data frame of such values by name.
+    significance : float, default 0.05
+        The largest chance of rejecting a valid predictor, from 0.001 to 0.5. It is unrelated to
+        alpha.
+    min_cell_size : int, default 10
+        The result names no value, and has no bin, with fewer rows than this. With 1 it names
+        everything, identifiers included.
+
+    Returns
+    -------
+    Check
+        The check ``conditional_coverage``. The verdict is ``"miscalibrated"`` if coverage depends
+        on X or a class is under-covered. Otherwise it is ``"consistent"``, or ``"inconclusive"`` if
+        under 50 errors are expected or no column varies.
+
+    Raises
+    ------
+    ValueError
+        If the evidence has nothing that coverage could depend on.
+
+    Notes
+    -----
+    Up to 300 columns, the prediction and the width are cut into bins, on up to 100,000 rows. A
+    slice is a run of neighbouring bins, or one level. The statistic is the largest likelihood-ratio
+    statistic G between the errors inside a slice and outside it. Its null law comes from permuting
+    the errors, which is exact. Dependence that shows only in a combination of columns can escape
+    it.
+
+    The weakest subgroup is searched for on a random half of the rows, and measured on the other.
+    Its keys are absent if the search finds none, and can be present though the test does not
+    reject. The keys of ``details`` are:
+
+    ``subgroup``
+        The weakest subgroup found, in words.
+    ``subgroup_column``
+        The first column that defines it.
+    ``subgroup_rows``
+        Its number of rows in the half that the search did not use.
+    ``subgroup_coverage``
+        The coverage of those rows.
+    ``subgroup_interval``
+        Clopper and Pearson's 95% interval for that coverage.
+    ``subgroup_pvalue``
+        Fisher's one-sided p-value for more errors in those rows than in the rest of that half.
+    ``strata``
+        A dict per group, class, prediction and size, or bin of them. ``by`` names the variable and
+        ``stratum`` its value, with the number of ``rows`` and their ``coverage``. ``low`` and
+        ``high`` are Bonferroni intervals, which all hold together with a confidence of one minus
+        the argument ``significance``.
+    ``significance``
+        The level at which the check was judged.
+
+    Examples
+    --------
+    The noise grows with the feature, but the intervals have one width.
+
+    >>> import numpy as np
+    >>> from sklearn.linear_model import Ridge
+    >>> import cpstat
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(1, 9, size=(2000, 1))
+    >>> y = X[:, 0] * (2 + rng.normal(size=2000))
+    >>> model = cpstat.InductiveCP(Ridge(), random_state=0).fit(X[:1000], y[:1000])
+    >>> check = cpstat.check_conditional_coverage(model.evaluate(X[1000:], y[1000:]))
+    >>> print(check.verdict, round(check.details["subgroup_coverage"], 1))
+    miscalibrated 0.7
     """
     refusal = (
         "This evidence has nothing that coverage could depend on. Pass X when you make it, or "

@@ -42,8 +42,73 @@ def check_uniformity(
 ) -> Check:
     """Test that the p-values are uniform, allowing for the calibration set that they share.
 
-    ``test`` is ``"ks"``, ``"chi2"`` (over ``bins`` equal bins, by default 10) or ``"ad"``, which
-    weighs the tails. If it rejects, the coverage at the audited alpha decides the verdict.
+    Uniform p-values mean that the predictor is calibrated at every level. Those that share a
+    calibration set follow a Pólya urn, under which the textbook tests reject far too often.
+
+    Parameters
+    ----------
+    evidence : Evidence
+        What a predictor did on held-out rows, from its ``evaluate`` or from a constructor such as
+        `Evidence.from_intervals`.
+    test : {"ks", "chi2", "ad"}, default "ks"
+        The statistic: Kolmogorov and Smirnov's largest gap between the error curve and the
+        diagonal, Pearson's chi-square over equal bins, or Anderson and Darling's, which weighs the
+        tails.
+    significance : float, default 0.05
+        The largest chance of rejecting a valid predictor, from 0.001 to 0.5. It is unrelated to
+        alpha.
+    bins : int, default None
+        The number of bins of the chi-square test, from 2 to 1,000. None is 10, or with under 50
+        test rows a fifth of their number, and at least 2.
+
+    Returns
+    -------
+    Check
+        The check ``uniformity_ks``, ``uniformity_chi2`` or ``uniformity_ad``. If the test rejects,
+        the verdict is ``"violated"`` or ``"conservative"`` where `check_coverage` says so, and
+        otherwise ``"miscalibrated"``. With weights or an unknown calibration size there is no
+        p-value, and the verdict is ``"inconclusive"``.
+
+    Raises
+    ------
+    ValueError
+        If the evidence has no smoothed p-values.
+
+    Notes
+    -----
+    With at least 300 calibration and 300 test rows, the p-value comes from the asymptotic law of
+    the statistic under the urn. Otherwise it comes from 9,999 seeded simulations, and is at least
+    0.0001. The urn itself is approximate unless ``evidence.exact`` is true. The keys of ``details``
+    are:
+
+    ``direction``
+        How the p-values depart from uniform: ``"too small"``, ``"too large"``, ``"bunched in the
+        middle"`` or ``"pushed to both ends"``. If the test does not reject, ``", within noise"`` is
+        appended.
+    ``miscalibration_area``
+        The mean gap between the error rate and the level, over all levels.
+    ``area_by_chance``
+        About the area that a valid predictor shows. None if there is no p-value.
+    ``alpha``, ``error_rate``, ``error_interval``
+        The level asked for, the share of errors at it, and that share's 95% interval.
+    ``test_rows_needed``
+        The test rows that would give `check_coverage` 80% power, if it lacks that. Otherwise None.
+    ``significance``
+        The level at which the check was judged.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import cpstat
+    >>> rng = np.random.default_rng(0)
+    >>> calibration, test = rng.exponential(size=999), rng.exponential(size=1000)
+    >>> evidence = cpstat.Evidence.from_scores(calibration, test, random_state=0)
+    >>> cpstat.check_uniformity(evidence).verdict
+    'consistent'
+    >>> shifted = cpstat.Evidence.from_scores(calibration, 1.5 * test, random_state=0)
+    >>> check = cpstat.check_uniformity(shifted, "ad")
+    >>> check.verdict, check.details["direction"]
+    ('violated', 'too small')
     """
     case = Case(evidence, significance)
     require_choice(test, "test", TESTS)

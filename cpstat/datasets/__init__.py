@@ -7,13 +7,43 @@ import pandas as pd
 __all__ = ["TARGETS", "load"]
 
 TARGETS = {"spambase": "type", "ames": "Sale_Price"}
+"""This maps the name of each data set to the name of its target."""
 
 
 def load(name: str) -> tuple[pd.DataFrame, pd.Series]:
-    """Return the features and the target of an embedded data set, with text as categoricals.
+    """Load the features and the target of a data set that ships with cpstat.
 
-    ``"spambase"`` has 4,601 e-mails, 57 numeric features and the label ``type``.
-    ``"ames"`` has 2,930 house sales, 73 mixed features and the target ``Sale_Price``.
+    Parameters
+    ----------
+    name : {"spambase", "ames"}
+        ``"spambase"`` [1]_ has 4,601 e-mails, 57 numeric features and the label ``type``.
+        ``"ames"`` [2]_ has 2,930 house sales, 73 mixed features and the target ``Sale_Price``.
+
+    Returns
+    -------
+    X : DataFrame
+        The features, with text columns as categoricals. No value is missing.
+    y : Series
+        The target.
+
+    Notes
+    -----
+    cpstat's licence does not cover the data. ``NOTICE.md``, in this package's folder, has their
+    credits and licences.
+
+    References
+    ----------
+    .. [1] Hopkins, Reeber, Forman and Suermondt (1999), "Spambase", UCI Machine Learning
+       Repository, doi:10.24432/C53G6X.
+    .. [2] De Cock (2011), "Ames, Iowa: Alternative to the Boston Housing Data as an End of Semester
+       Regression Project", Journal of Statistics Education 19(3).
+
+    Examples
+    --------
+    >>> import cpstat
+    >>> X, y = cpstat.datasets.load("ames")
+    >>> X.shape, y.name
+    ((2930, 73), 'Sale_Price')
     """
     if name not in TARGETS:
         choices = " or ".join(map(repr, TARGETS))

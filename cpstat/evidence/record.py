@@ -32,7 +32,50 @@ from cpstat.results.stability import Stability
 
 @dataclass(frozen=True)
 class Method(Result):
-    """How a predictor was made, as plain data."""
+    """Record how a predictor was made, as plain data.
+
+    A fitted predictor has one as ``method_``, and its evidence as ``method``. An audit offers a
+    remedy only if this record allows it.
+
+    Attributes
+    ----------
+    name : str or None
+        The predictor's class, or None for output made elsewhere.
+    settings : mapping
+        Its arguments, apart from the estimator, as plain data. In ``mondrian``, None stands for a
+        function.
+    options : tuple of str
+        The settings that a remedy may change, and ``"recalibrate"`` if `RecalibratedCP` can wrap
+        the predictor.
+    verb : {"fit", "calibrate"} or None
+        The method that made it.
+    grouped : bool
+        Whether it was given groups.
+    split_by : {"cpstat", "user"}
+        Who chose the calibration rows.
+    adaptive_score : str, mapping or None
+        The score that a remedy would give it, by name or by its class and settings. None if it
+        takes no score, or its score adapts already or is the user's own.
+    fragile : bool
+        Whether the guarantee holds only with the default score, no categories and no weights.
+    wraps : bool
+        Whether the settings are those of the predictor inside a `RecalibratedCP`.
+    language : {"python", "r", "cli"}
+        The language in which advice is worded.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.linear_model import Ridge
+    >>> import cpstat
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(2000, 2))
+    >>> y = X[:, 0] + rng.normal(size=2000)
+    >>> model = cpstat.InductiveCP(Ridge(), random_state=0).fit(X[:1000], y[:1000])
+    >>> method = model.method_
+    >>> method.name, method.verb, method.adaptive_score
+    ('InductiveCP', 'fit', 'normalised')
+    """
 
     name: str | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
@@ -113,15 +156,75 @@ class StabilityRecord(ArrayResult):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Evidence(ArrayResult):
-    """What a predictor did on m held-out rows, at the level ``alpha``.
+    """Hold what a predictor did on m held-out rows, at one level.
 
-    ``p_values`` are the smoothed p-values of the true outcomes, if any. ``covered`` and ``sizes``
-    describe the sets or intervals that a user gets. ``smooth`` says whether those are smoothed,
-    and is None if that is unknown.
-    ``n_calibration`` is the number of calibration rows that the p-values share; it is infinite
-    if they share none, and None if unknown. ``exact`` says whether the checks' null law is exact
-    for this predictor. Only weighted predictors have an ``effective_sample_size``. ``has_copy``
-    marks the rows with an exact copy in training, if copies may be repeats.
+    The checks see nothing else of a predictor. Get one from a predictor's ``evaluate``, or for
+    output made elsewhere from `from_scores`, `from_p_values`, `from_intervals` or `from_sets`. Its
+    length is m. A field that does not apply, or is unknown, is None.
+
+    Attributes
+    ----------
+    alpha : float
+        The error rate asked for.
+    covered : ndarray of bool
+        Whether each row's set or interval holds its true outcome.
+    n_calibration : float or None
+        The number of calibration rows that the test rows share, or an effective number for
+        aggregated and weighted predictors. It is infinite if they share none.
+    guarantee : Guarantee
+        What was promised.
+    p_values : ndarray or None
+        The smoothed p-values of the true outcomes.
+    sizes : ndarray or None
+        The number of labels in each set, or the width of each interval.
+    task : {"classification", "regression"} or None
+        The kind of outcome.
+    smooth : bool or None
+        Whether the sets or intervals were smoothed.
+    exact : bool
+        Whether the checks take their null law to be exact for this predictor.
+    X : array_like, DataFrame, sparse matrix or None
+        The features of the test rows.
+    y : ndarray or None
+        Their true outcomes.
+    prediction : ndarray or None
+        Their point predictions.
+    has_copy : ndarray of bool or None
+        Which rows have an exact copy in training, if copies there may be repeats.
+    components : Components or None
+        For an aggregate, how each component ranked the true outcomes; ``ranks`` has a column for
+        each.
+    stability : StabilityRecord or None
+        For a forest or jackknife predictor, the measured ``stability`` and the left-out ``errors``.
+    categories : Categories or None
+        For a Mondrian predictor, the categories' ``names`` and ``n_calibration``, and in ``codes``
+        each row's position among them.
+    reference : Reference or None
+        A binned sample of the rows given to the predictor, for the test of shift.
+    effective_sample_size : float or None
+        For a weighted predictor, that of its calibration rows.
+    method : Method
+        How the predictor was made.
+    remarks : tuple of Remark
+        What the reader of an audit must know about the evidence, each with its ``text``.
+    provenance : mapping
+        Where it came from, such as the method, the seed and a hash of the data.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.linear_model import Ridge
+    >>> import cpstat
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(2000, 2))
+    >>> y = X[:, 0] + rng.normal(size=2000)
+    >>> model = cpstat.InductiveCP(Ridge(), random_state=0).fit(X[:1000], y[:1000])
+    >>> evidence = model.evaluate(X[1000:], y[1000:], alpha=0.1)
+    >>> print(evidence.to_frame().head(3).round(2))
+          y  prediction  p_value  covered  size
+    0  0.24        0.45     0.87     True  3.37
+    1  0.95       -0.80     0.08    False  3.37
+    2 -1.34       -1.63     0.80     True  3.37
     """
 
     alpha: float
@@ -157,11 +260,39 @@ class Evidence(ArrayResult):
         X_calibration: Any = None,
         random_state: RandomState = None,
     ) -> "Evidence":
-        """Audit any split conformal predictor from its nonconformity scores.
+        """Make evidence from the nonconformity scores of any split conformal predictor.
 
-        ``test`` holds each test row's score at its true outcome. Larger scores conform less.
-        ``X``, the test rows' columns, lets the audit look for weak subgroups; with
-        ``X_calibration`` it also looks for columns that have shifted.
+        Parameters
+        ----------
+        calibration : array_like of shape (n,)
+            The scores of the calibration rows. Larger scores conform less.
+        test : array_like of shape (m,)
+            The score of each test row at its true outcome.
+        alpha : float, default 0.1
+            The error rate that the output was made for, or at which to judge it.
+        X : array_like, DataFrame or sparse matrix, default None
+            The features of the test rows, which let the audit look for weak subgroups.
+        X_calibration : array_like, DataFrame or sparse matrix, default None
+            The features of the calibration rows. With ``X``, they let the audit look for shifted
+            columns and leaked rows.
+        random_state : int, numpy.random.Generator or numpy.random.RandomState, default None
+            Seeds the smoothing of the p-values.
+
+        Returns
+        -------
+        Evidence
+            Evidence for the tests of coverage and uniformity, with a claimed guarantee. A row is
+            covered if its score is at most the conformal quantile.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import cpstat
+        >>> rng = np.random.default_rng(0)
+        >>> calibration, test = rng.exponential(size=999), rng.exponential(size=1000)
+        >>> evidence = cpstat.Evidence.from_scores(calibration, test, random_state=0)
+        >>> evidence.coverage, evidence.n_calibration
+        (0.9, 999)
         """
 
         fields = score_fields(calibration, test, alpha, random_state)
@@ -181,14 +312,51 @@ class Evidence(ArrayResult):
         X_calibration: Any = None,
         random_state: RandomState = None,
     ) -> "Evidence":
-        """Audit the p-values that a predictor gave to the true outcomes.
+        """Make evidence from the conformal p-values that a predictor gave.
 
-        ``p`` may instead have a column for each of ``classes``, from which each row's label in
-        ``y`` picks one. A data frame's column names serve as its classes.
+        Given ``n_calibration``, unsmoothed p-values are recognised by their grid and spread
+        uniformly over each step. If they also show tied scores, only coverage is tested.
 
-        Give the number of calibration rows that they share, or ``independent=True`` if they
-        share none, as in online prediction. With neither, only coverage can be tested, and
-        weakly. Unsmoothed p-values are recognised and smoothed.
+        Parameters
+        ----------
+        p : array_like of shape (m,) or (m, n_classes)
+            The p-values of the true outcomes, or a column for each class.
+        y : array_like of shape (m,), default None
+            With a column per class, the true labels, which pick one p-value from each row.
+        classes : array_like, default None
+            The label of each column. None takes a data frame's column names, or else the sorted
+            labels of ``y``.
+        n_calibration : float, default None
+            The number of calibration rows that the test rows share; for cross-validation and
+            jackknife methods, the number of training rows. With neither this nor ``independent``,
+            coverage is tested weakly, and uniformity is not tested.
+        independent : bool, default False
+            Whether the test rows share no calibration set, as in online prediction. It excludes
+            ``n_calibration``.
+        alpha : float, default 0.1
+            The error rate that the output was made for, or at which to judge it.
+        X : array_like, DataFrame or sparse matrix, default None
+            The features of the test rows, which let the audit look for weak subgroups.
+        X_calibration : array_like, DataFrame or sparse matrix, default None
+            The features of the calibration rows. With ``X``, they let the audit look for shifted
+            columns and leaked rows.
+        random_state : int, numpy.random.Generator or numpy.random.RandomState, default None
+            Seeds the smoothing of the p-values.
+
+        Returns
+        -------
+        Evidence
+            Evidence for the tests of coverage and uniformity, with a claimed guarantee. A row is
+            covered if its p-value exceeds ``alpha``.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import cpstat
+        >>> rng = np.random.default_rng(0)
+        >>> evidence = cpstat.Evidence.from_p_values(rng.random(1000), independent=True)
+        >>> cpstat.check_uniformity(evidence).verdict
+        'consistent'
         """
 
         n = calibration_size(n_calibration, independent)
@@ -212,7 +380,49 @@ class Evidence(ArrayResult):
         X: Any = None,
         X_calibration: Any = None,
     ) -> "Evidence":
-        """Audit closed intervals that were made for the level ``alpha``. Bounds may be infinite."""
+        """Make evidence from closed prediction intervals that were made elsewhere.
+
+        Parameters
+        ----------
+        y : array_like of shape (m,)
+            The true outcomes.
+        lower : float or array_like of shape (m,)
+            The lower ends, or one for all rows. They may be infinite.
+        upper : float or array_like of shape (m,)
+            The upper ends, or one for all rows. They may be infinite. An interval whose ends cross
+            is empty.
+        alpha : float
+            The error rate that the intervals were made for.
+        n_calibration : float, default None
+            The number of calibration rows that the test rows share; for cross-validation and
+            jackknife methods, the number of training rows. With neither this nor ``independent``,
+            coverage is tested weakly, and uniformity is not tested.
+        independent : bool, default False
+            Whether the test rows share no calibration set, as in online prediction. It excludes
+            ``n_calibration``.
+        prediction : array_like of shape (m,), default None
+            The point prediction of each row, by which coverage is then also broken down.
+        X : array_like, DataFrame or sparse matrix, default None
+            The features of the test rows, which let the audit look for weak subgroups.
+        X_calibration : array_like, DataFrame or sparse matrix, default None
+            The features of the calibration rows. With ``X``, they let the audit look for shifted
+            columns and leaked rows.
+
+        Returns
+        -------
+        Evidence
+            Evidence for the tests of coverage, with a claimed guarantee and no p-values.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import cpstat
+        >>> rng = np.random.default_rng(0)
+        >>> y = rng.normal(size=1000)
+        >>> evidence = cpstat.Evidence.from_intervals(y, -1, 1, alpha=0.1, n_calibration=500)
+        >>> evidence.coverage, cpstat.check_coverage(evidence).verdict
+        (0.684, 'violated')
+        """
 
         n = calibration_size(n_calibration, independent)
         return cls(
@@ -233,10 +443,46 @@ class Evidence(ArrayResult):
         X: Any = None,
         X_calibration: Any = None,
     ) -> "Evidence":
-        """Audit sets that were made for the level ``alpha``.
+        """Make evidence from prediction sets that were made elsewhere.
 
-        ``sets`` is a list with each row's labels, or a boolean matrix with a column for each of
-        ``classes``. A data frame's column names serve as its classes.
+        Parameters
+        ----------
+        y : array_like of shape (m,)
+            The true labels.
+        sets : list of collections, array_like, DataFrame or Sets
+            The labels in each row's set, or a boolean matrix with a column per class.
+        alpha : float
+            The error rate that the sets were made for.
+        classes : array_like, default None
+            The label of each column of a matrix. None takes a data frame's column names, or else
+            the sorted labels of ``y``.
+        n_calibration : float, default None
+            The number of calibration rows that the test rows share; for cross-validation and
+            jackknife methods, the number of training rows. With neither this nor ``independent``,
+            coverage is tested weakly, and uniformity is not tested.
+        independent : bool, default False
+            Whether the test rows share no calibration set, as in online prediction. It excludes
+            ``n_calibration``.
+        prediction : array_like of shape (m,), default None
+            The point prediction of each row, by which coverage is then also broken down.
+        X : array_like, DataFrame or sparse matrix, default None
+            The features of the test rows, which let the audit look for weak subgroups.
+        X_calibration : array_like, DataFrame or sparse matrix, default None
+            The features of the calibration rows. With ``X``, they let the audit look for shifted
+            columns and leaked rows.
+
+        Returns
+        -------
+        Evidence
+            Evidence for the tests of coverage, with a claimed guarantee and no p-values.
+
+        Examples
+        --------
+        >>> import cpstat
+        >>> sets = [{"cat"}, {"cat", "dog"}, {"cat"}]
+        >>> evidence = cpstat.Evidence.from_sets(["cat", "dog", "dog"], sets, alpha=0.1)
+        >>> print(evidence.covered, evidence.sizes)
+        [ True  True False] [1 2 1]
         """
 
         n = calibration_size(n_calibration, independent)
@@ -246,7 +492,10 @@ class Evidence(ArrayResult):
 
     @property
     def urns(self) -> Urns | None:
-        """The calibration and test rows of each category, if they are known."""
+        """These are the numbers of calibration and test rows, as a pair per tested category.
+
+        There is one pair if there are no categories. It is None if the calibration size is unknown.
+        """
         if self.categories is None:
             return None if self.n_calibration is None else ((self.n_calibration, len(self)),)
         sizes = self.categories.n_calibration.tolist()
@@ -255,16 +504,29 @@ class Evidence(ArrayResult):
 
     @property
     def coverage(self) -> float:
-        """The share of rows covered."""
+        """This is the share of the test rows that were covered."""
         return float(self.covered.mean())
 
     def to_dict(self) -> dict[str, Any]:
-        """Every field but ``X`` and ``reference``, as plain data."""
+        """Convert the evidence to plain data.
+
+        Returns
+        -------
+        dict
+            Every field but ``X`` and ``reference``, as dicts, lists, text and numbers.
+        """
         names = [f.name for f in fields(self) if f.name not in ("X", "reference")]
         return {name: plain(getattr(self, name)) for name in names}
 
     def to_frame(self) -> pd.DataFrame:
-        """A row per test row."""
+        """Convert the evidence to a data frame.
+
+        Returns
+        -------
+        DataFrame
+            A row per test row, with those of ``y``, ``prediction``, ``p_value``, ``covered`` and
+            ``size`` that are known. It keeps the index of ``X``.
+        """
         columns = {
             "y": self.y,
             "prediction": self.prediction,

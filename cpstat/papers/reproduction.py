@@ -32,20 +32,40 @@ def reproduce(
 
     Parameters
     ----------
-    paper
-        ``"linusson2017"``, on aggregated predictors, or ``"wang2023"``, on forest intervals.
-    out
-        The folder for ``index.html``, ``claims.json`` and the figures. It is made if need be.
-        Only the files of an earlier reproduction of the same paper are ever replaced.
-    quick
-        Use fewer rows and repeats. That takes seconds and not minutes, and leaves many claims
+    paper : {"linusson2017", "wang2023"}
+        The paper on aggregated predictors [1]_, or the poster on forest intervals [2]_.
+    out : path-like
+        The folder for ``index.html``, ``claims.json`` and the figures. It is made if need be. Only
+        the files of an earlier reproduction of the same paper are ever replaced.
+    quick : bool, default False
+        Whether to use fewer rows and repeats. That takes under a minute, and leaves many claims
         undecided.
-    n_jobs
+    n_jobs : int, default None
         The number of joblib workers, or -1 for one per core. It changes no number but the timings.
-    progress
-        Show a progress bar on stderr.
-    random_state
+    progress : bool, default False
+        Whether to show a progress bar on stderr.
+    random_state : int, numpy.random.Generator or numpy.random.RandomState, default 0
         Seeds the data, the splits and the models.
+
+    Returns
+    -------
+    Reproduction
+        The claims with their measurements and outcomes, and the figures and tables.
+
+    References
+    ----------
+    .. [1] Linusson, Norinder, Boström, Johansson and Löfström (2017), "On the Calibration of
+       Aggregated Conformal Predictors".
+    .. [2] Wang, Wu and Nettleton (2023), "Stability of Random Forests and Coverage of Random-Forest
+       Prediction Intervals", NeurIPS poster.
+
+    Examples
+    --------
+    >>> import cpstat
+    >>> result = cpstat.reproduce("wang2023", "wang", quick=True)
+    >>> from pathlib import Path
+    >>> result.paper, Path("wang/index.html").exists()
+    ('wang2023', True)
     """
     require_choice(paper, "paper", PAPERS)
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):

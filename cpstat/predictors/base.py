@@ -75,18 +75,118 @@ class ConformalPredictor(BaseEstimator):
         return method_of(self, verb, grouped, own_split, self._closed())
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Fit and calibrate. Rows with the same value of ``groups`` are kept together."""
+        """Fit the estimator and calibrate the predictor.
+
+        Parameters
+        ----------
+        X : array_like, DataFrame or sparse matrix
+            The features, a row per observation, in any form that the estimator takes.
+        y : array_like of shape (n,)
+            The outcome or label of each row.
+        groups : array_like of shape (n,), default None
+            The group of each row, such as a patient. Groups are kept whole, and one row drawn at
+            random calibrates for each. The guarantee is then for a row of a new group.
+
+        Returns
+        -------
+        self
+            The fitted predictor.
+
+        Warns
+        -----
+        CpstatWarning
+            If rows with an exact copy flatter the calibration, or if a regressor's outcome holds a
+            value such as -999 that may stand for a missing one.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sklearn.linear_model import Ridge
+        >>> import cpstat
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(2000, 2))
+        >>> y = X[:, 0] + rng.normal(size=2000)
+        >>> model = cpstat.InductiveCP(Ridge(), random_state=0).fit(X, y)
+        >>> print(model.n_calibration_)
+        500
+
+        With groups of four rows, one row of each calibration group is used.
+
+        >>> print(model.fit(X, y, groups=np.arange(2000) // 4).n_calibration_)
+        125
+        """
         return self._accept(X, y, groups, "fit")
 
     def predict(self, X: Any) -> Array:
-        """The point prediction of each row."""
+        """Predict the outcome or label of each row.
+
+        An aggregate averages its components. Forest, jackknife and transductive predictors use the
+        model of all their training rows.
+
+        Parameters
+        ----------
+        X : array_like, DataFrame or sparse matrix
+            The m new rows, with the columns that the predictor was fitted on.
+
+        Returns
+        -------
+        ndarray of shape (m,)
+            The point predictions.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sklearn.linear_model import Ridge
+        >>> import cpstat
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(2000, 2))
+        >>> y = X[:, 0] + rng.normal(size=2000)
+        >>> model = cpstat.CrossCP(Ridge(), random_state=0).fit(X, y)
+        >>> print(model.predict([[1, 0], [2, 0]]).round(1))
+        [1. 2.]
+        """
         X = self._new_rows(X)
         return self._engine.predict(X)
 
     def p_values(
         self, X: Any, y: Any = None, smooth: bool = False, *, random_state: RandomState = None
     ) -> Array:
-        """A column of p-values for each of ``classes_``, or with ``y`` one p-value per row."""
+        """Compute the conformal p-value of each label, or of a given outcome for each row.
+
+        A small p-value says that the outcome conforms poorly. For an inductive predictor and
+        exchangeable rows, the smoothed p-value of the true outcome is exactly uniform.
+
+        Parameters
+        ----------
+        X : array_like, DataFrame or sparse matrix
+            The m new rows, with the columns that the predictor was fitted on.
+        y : array_like of shape (m,), default None
+            A candidate outcome for each row. A regressor needs it. For a classifier, None asks for
+            every label.
+        smooth : bool, default False
+            Whether to break ties at random. Without smoothing, a row gets the same answer alone or
+            in a batch.
+        random_state : int, numpy.random.Generator or numpy.random.RandomState, default None
+            Seeds the smoothing. With None, the draws come from ``seed_`` and the batch, so the same
+            call repeats itself.
+
+        Returns
+        -------
+        ndarray of shape (m,) or (m, n_classes)
+            With ``y``, a p-value per row. Without it, a column for each of ``classes_``.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sklearn.linear_model import Ridge
+        >>> import cpstat
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(2000, 2))
+        >>> y = X[:, 0] + rng.normal(size=2000)
+        >>> model = cpstat.InductiveCP(Ridge(), random_state=0).fit(X[:1000], y[:1000])
+        >>> print(model.p_values([[0, 0], [0, 0]], [0.5, 2.0]).round(2))
+        [0.67 0.04]
+        """
         X, engine = self._new_rows(X), self._engine
         if y is None and not self._classify:
             raise ValueError(
@@ -99,7 +199,49 @@ class ConformalPredictor(BaseEstimator):
     def predict_set(
         self, X: Any, alpha: float = 0.1, *, smooth: bool = False, random_state: RandomState = None
     ) -> Sets:
-        """The labels whose p-value exceeds ``alpha``."""
+        """Predict, for each row, the set of labels whose p-value exceeds alpha.
+
+        Parameters
+        ----------
+        X : array_like, DataFrame or sparse matrix
+            The m new rows, with the columns that the predictor was fitted on.
+        alpha : float, default 0.1
+            The error rate asked for, strictly between 0 and 1. 0.1 asks for 90% coverage.
+        smooth : bool, default False
+            Whether to break ties at random. Without smoothing, a row gets the same answer alone or
+            in a batch.
+        random_state : int, numpy.random.Generator or numpy.random.RandomState, default None
+            Seeds the smoothing. With None, the draws come from ``seed_`` and the batch, so the same
+            call repeats itself.
+
+        Returns
+        -------
+        Sets
+            The sets, with the guarantee that holds for them. A set may be empty.
+
+        Raises
+        ------
+        ValueError
+            If the estimator is a regressor.
+
+        Warns
+        -----
+        CpstatWarning
+            If the calibration rows are too few for ``alpha``, so that unsmoothed sets hold every
+            label.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sklearn.naive_bayes import GaussianNB
+        >>> import cpstat
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(2000, 1))
+        >>> y = np.where(X[:, 0] + rng.normal(size=2000) > 0, "yes", "no")
+        >>> model = cpstat.InductiveCP(GaussianNB(), random_state=0).fit(X, y)
+        >>> model.predict_set([[-2], [0], [2]], alpha=0.1).labels
+        [['no'], ['no', 'yes'], ['yes']]
+        """
         engine = self._engine_for(classify=True)
         alpha = _level(engine, alpha, smooth)
         mask = exceeds(self.p_values(X, smooth=smooth, random_state=random_state), alpha)
@@ -109,7 +251,54 @@ class ConformalPredictor(BaseEstimator):
     def predict_interval(
         self, X: Any, alpha: float = 0.1, *, smooth: bool = False, random_state: RandomState = None
     ) -> Intervals:
-        """The smallest interval around the values whose p-value exceeds ``alpha``."""
+        """Predict the smallest interval around the values whose p-value exceeds alpha.
+
+        Parameters
+        ----------
+        X : array_like, DataFrame or sparse matrix
+            The m new rows, with the columns that the predictor was fitted on.
+        alpha : float, default 0.1
+            The error rate asked for, strictly between 0 and 1. 0.1 asks for 90% coverage.
+        smooth : bool, default False
+            Whether to break ties at random. Without smoothing, a row gets the same answer alone or
+            in a batch.
+        random_state : int, numpy.random.Generator or numpy.random.RandomState, default None
+            Seeds the smoothing. With None, the draws come from ``seed_`` and the batch, so the same
+            call repeats itself.
+
+        Returns
+        -------
+        Intervals
+            The closed intervals and point predictions, with the guarantee that holds for them.
+
+        Raises
+        ------
+        ValueError
+            If the estimator is a classifier.
+
+        Warns
+        -----
+        CpstatWarning
+            If the calibration rows are too few for ``alpha``, so that unsmoothed bounds are
+            infinite.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sklearn.linear_model import Ridge
+        >>> import cpstat
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(2000, 2))
+        >>> y = X[:, 0] + rng.normal(size=2000)
+        >>> model = cpstat.InductiveCP(Ridge(), random_state=0).fit(X[:1000], y[:1000])
+        >>> intervals = model.predict_interval([[0, 0], [2, 0]], alpha=0.1)
+        >>> print(intervals.to_frame().round(1))
+           prediction  lower  upper
+        0         0.0   -1.7    1.7
+        1         2.0    0.3    3.7
+        >>> print(intervals.guarantee.statement)
+        Coverage is at least 90%, proved for any sample size.
+        """
         return self._intervals(self._engine_for(classify=False), X, alpha, smooth, random_state)
 
     def evaluate(
@@ -124,8 +313,39 @@ class ConformalPredictor(BaseEstimator):
     ) -> Evidence:
         """Record what the predictor does on held-out rows, for the checks and the audit.
 
-        The p-values are always smoothed; ``smooth`` says whether the sets and intervals are.
-        With ``groups``, one row drawn at random stands for each group.
+        Parameters
+        ----------
+        X : array_like, DataFrame or sparse matrix
+            The m test rows, which played no part in fitting or calibration.
+        y : array_like of shape (m,)
+            The true outcome or label of each test row.
+        alpha : float, default 0.1
+            The error rate asked for, strictly between 0 and 1. 0.1 asks for 90% coverage.
+        groups : array_like of shape (m,), default None
+            The group of each test row. One row drawn at random then stands for each group.
+        smooth : bool, default False
+            Whether the sets or intervals are smoothed. The recorded p-values always are.
+        random_state : int, numpy.random.Generator or numpy.random.RandomState, default None
+            Seeds the smoothing. With None, the draws come from ``seed_`` and the batch, so the same
+            call repeats itself.
+
+        Returns
+        -------
+        Evidence
+            Each row's p-value, whether it was covered, and the size of its set or interval.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sklearn.linear_model import Ridge
+        >>> import cpstat
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(2000, 2))
+        >>> y = X[:, 0] + rng.normal(size=2000)
+        >>> model = cpstat.InductiveCP(Ridge(), random_state=0).fit(X[:1000], y[:1000])
+        >>> evidence = model.evaluate(X[1000:], y[1000:], alpha=0.1)
+        >>> print(len(evidence), round(evidence.coverage, 2))
+        1000 0.9
         """
         X = self._new_rows(X)
         return self._evaluate(self._engine, X, y, alpha, groups, smooth, random_state)[0]

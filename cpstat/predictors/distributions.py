@@ -20,10 +20,15 @@ class RankingMixin:
 
     @property
     def components_(self) -> tuple[Component, ...]:
+        """These are the fitted components, each a model with its calibration scores."""
         return self._engine.components
 
     @property
     def effective_sample_size_(self) -> float:
+        """This is the effective sample size of the weighted calibration rows.
+
+        It is ``sum(w) ** 2 / sum(w ** 2)``. Only a predictor with ``weights`` has it.
+        """
         if (size := self._engine.effective_sample_size) is None:
             raise AttributeError("Only a predictor with weights has effective_sample_size_.")
         return size
@@ -31,9 +36,47 @@ class RankingMixin:
     def predict_cdf(
         self: Any, X: Any, y: ArrayLike, *, smooth: bool = False, random_state: RandomState = None
     ) -> Array:
-        """The chance that each row's outcome is at most ``y``: one number, or one per row.
+        """Estimate the chance that each row's outcome is at most a given value.
 
-        With ``smooth=True`` and the true outcomes, the values are uniform.
+        This is the conformal predictive distribution. It needs a regressor fitted with
+        ``nonconformity="signed"`` or ``Residual(side="signed")``. In an aggregate, the components
+        must be pooled, or merged by their mean or median.
+
+        Parameters
+        ----------
+        X : array_like, DataFrame or sparse matrix
+            The m new rows, with the columns that the predictor was fitted on.
+        y : float or array_like of shape (m,)
+            The value at which to evaluate the distribution: one for all rows, or one for each.
+        smooth : bool, default False
+            Whether to break ties at random. For an unweighted inductive predictor, the values at
+            the true outcomes of exchangeable rows are then exactly uniform.
+        random_state : int, numpy.random.Generator or numpy.random.RandomState, default None
+            Seeds the smoothing. With None, the draws come from ``seed_`` and the batch, so the same
+            call repeats itself.
+
+        Returns
+        -------
+        ndarray of shape (m,)
+            The probabilities. They are calibrated on average over rows, and not for each row.
+
+        Notes
+        -----
+        With one set of n unweighted calibration errors, of which k are at most the row's own, the
+        unsmoothed value is ``(k + 1/2) / (n + 1)``.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sklearn.linear_model import Ridge
+        >>> import cpstat
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(2000, 2))
+        >>> y = X[:, 0] + rng.normal(size=2000)
+        >>> model = cpstat.InductiveCP(Ridge(), nonconformity="signed", random_state=0)
+        >>> model = model.fit(X[:1000], y[:1000])
+        >>> print(model.predict_cdf([[0, 0], [2, 0]], 1.0).round(2))
+        [0.82 0.13]
         """
         if not smooth:
             return 1 - self.predict_exceedance(X, y)
@@ -43,7 +86,37 @@ class RankingMixin:
         return np.where(values > (lower.limits or (-np.inf, np.inf))[1], 1.0, p)
 
     def predict_exceedance(self: Any, X: Any, threshold: ArrayLike) -> Array:
-        """The chance that each row's outcome is above ``threshold``: one number, or one per row."""
+        """Estimate the chance that each row's outcome is above a threshold.
+
+        This is one minus the unsmoothed `predict_cdf`. It needs a regressor fitted with
+        ``nonconformity="signed"`` or ``Residual(side="signed")``. In an aggregate, the components
+        must be pooled, or merged by their mean or median.
+
+        Parameters
+        ----------
+        X : array_like, DataFrame or sparse matrix
+            The m new rows, with the columns that the predictor was fitted on.
+        threshold : float or array_like of shape (m,)
+            One threshold for all rows, or one for each.
+
+        Returns
+        -------
+        ndarray of shape (m,)
+            The probabilities. They are calibrated on average over rows, and not for each row.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sklearn.linear_model import Ridge
+        >>> import cpstat
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(2000, 2))
+        >>> y = X[:, 0] + rng.normal(size=2000)
+        >>> model = cpstat.InductiveCP(Ridge(), nonconformity="signed", random_state=0)
+        >>> model = model.fit(X[:1000], y[:1000])
+        >>> print(model.predict_exceedance([[0, 0], [2, 0]], 1.0).round(2))
+        [0.18 0.87]
+        """
         X, upper = self._new_rows(X), self._engine.one_tail("upper")
         values = _per_row(threshold, "threshold", X)
 
@@ -57,7 +130,43 @@ class RankingMixin:
         return np.select([values < low, values >= high], [1.0, 0.0], upper.by_block(X, job)["p"])
 
     def predict_quantiles(self: Any, X: Any, levels: ArrayLike = (0.05, 0.5, 0.95)) -> Array:
-        """A column per level, each rounded away from the median so that it is a valid bound."""
+        """Predict quantiles of each row's outcome.
+
+        Each is rounded away from the median, so that it is a one-sided conformal bound: a lower one
+        for a level below 0.5, and otherwise an upper one. It needs a regressor fitted with
+        ``nonconformity="signed"`` or ``Residual(side="signed")``. In an aggregate, the components
+        must be pooled, or merged by their mean or median.
+
+        Parameters
+        ----------
+        X : array_like, DataFrame or sparse matrix
+            The m new rows, with the columns that the predictor was fitted on.
+        levels : float or array_like, default (0.05, 0.5, 0.95)
+            The levels of the quantiles, each strictly between 0 and 1.
+
+        Returns
+        -------
+        ndarray of shape (m, n_levels)
+            A column per level.
+
+        Warns
+        -----
+        CpstatWarning
+            If the calibration rows are too few for a level, whose quantile is then infinite.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sklearn.linear_model import Ridge
+        >>> import cpstat
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(2000, 2))
+        >>> y = X[:, 0] + rng.normal(size=2000)
+        >>> model = cpstat.InductiveCP(Ridge(), nonconformity="signed", random_state=0)
+        >>> model = model.fit(X[:1000], y[:1000])
+        >>> print(model.predict_quantiles([[2, 0]], [0.05, 0.5, 0.95]).round(1))
+        [[0.3 2.  3.8]]
+        """
         X, engine = self._new_rows(X), self._engine
         tails = {tail: engine.one_tail(tail) for tail in ("lower", "upper")}
         shares = as_vector(np.atleast_1d(levels), "levels")
@@ -95,9 +204,44 @@ class RankingMixin:
         groups: Any = None,
         random_state: RandomState = None,
     ) -> Evidence:
-        """Evidence whose p-values are the smoothed CDF at the true outcomes.
+        """Record how well the predictive distributions fit held-out rows.
 
-        A row counts as covered if its outcome is not below the ``alpha`` quantile.
+        It needs a regressor fitted with ``nonconformity="signed"`` or ``Residual(side="signed")``.
+        In an aggregate, the components must be pooled, or merged by their mean or median.
+
+        Parameters
+        ----------
+        X : array_like, DataFrame or sparse matrix
+            The m test rows, which played no part in fitting or calibration.
+        y : array_like of shape (m,)
+            The true outcome or label of each test row.
+        alpha : float, default 0.1
+            A row counts as covered if its outcome is not below the quantile at this level.
+        groups : array_like of shape (m,), default None
+            The group of each test row. One row drawn at random then stands for each group.
+        random_state : int, numpy.random.Generator or numpy.random.RandomState, default None
+            Seeds the smoothing. With None, the draws come from ``seed_`` and the batch, so the same
+            call repeats itself.
+
+        Returns
+        -------
+        Evidence
+            Evidence whose p-values are the smoothed `predict_cdf` at the true outcomes, for
+            `check_uniformity` and `audit`.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sklearn.linear_model import Ridge
+        >>> import cpstat
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(2000, 2))
+        >>> y = X[:, 0] + rng.normal(size=2000)
+        >>> model = cpstat.InductiveCP(Ridge(), nonconformity="signed", random_state=0)
+        >>> model = model.fit(X[:1000], y[:1000])
+        >>> evidence = model.evaluate_distribution(X[1000:], y[1000:])
+        >>> cpstat.check_uniformity(evidence).verdict
+        'consistent'
         """
         X, lower = self._new_rows(X), self._engine.one_tail("lower")
         return self._evaluate(lower, X, y, alpha, groups, False, random_state)[0]

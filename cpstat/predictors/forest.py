@@ -32,24 +32,110 @@ NO_THEOREM = (
 
 @dataclass(repr=False, eq=False)
 class ForestOOB(StabilityMixin, RankingMixin, ConformalPredictor):
-    """One fit of a forest both predicts and, through its out-of-bag errors, calibrates.
+    """Predict with one fit of a forest, and calibrate on its out-of-bag errors.
+
+    An interval is the forest's prediction, plus and minus a quantile of the errors that each
+    training row gets from the trees that did not see it [1]_. A classifier's sets rank out-of-bag
+    votes.
 
     Parameters
     ----------
-    estimator
-        A random forest, extra trees with ``bootstrap=True``, bagging or an R forest, alone or at
-        the end of a pipeline.
-    rule
-        ``"conformal"`` takes the ceil((n + 1)(1 - alpha))-th smallest error, and ``"zhang"`` the
-        ceil(n (1 - alpha))-th.
-    nonconformity, mondrian, mondrian_bins, weights, random_state
-        As for ``InductiveCP``.
+    estimator : estimator
+        A random forest, extra trees with ``bootstrap=True``, bagging, or an R forest such as
+        `RForestRegressor`, alone or at the end of a pipeline.
+    rule : {"conformal", "zhang"}, default "conformal"
+        Of n errors, ``"conformal"`` takes the ``ceil((n + 1) * (1 - alpha))``-th smallest.
+        ``"zhang"`` takes the ``ceil(n * (1 - alpha))``-th, after [2]_, and allows no ``mondrian``
+        or ``weights``.
+    nonconformity : str, callable or Score, default "auto"
+        The nonconformity score; larger conforms less. ``"auto"`` is ``"probability"`` for a
+        classifier and ``"absolute"`` for a regressor.
+
+        - ``"probability"``, for a classifier: one minus the label's probability.
+        - ``"margin"``: the largest probability of another label, minus the label's own.
+        - ``"aps"``, ``"raps"`` or an `AdaptiveSets`: sets that grow where the model is unsure.
+        - ``"absolute"``, for a regressor: the absolute error.
+        - ``"normalised"``, ``"neighbours"``, ``"tree_spread"`` or a `Residual`: the error divided
+          by an estimate of the row's difficulty.
+        - ``"signed"``: the signed error, for asymmetric intervals and predictive distributions.
+          ``"upper"`` and ``"lower"`` give one bound.
+        - A function. For a classifier it takes the matrix of class probabilities and returns a
+          score per row and label. For a regressor it takes ``(y, prediction)`` and returns a score
+          per row, which must not fall as y moves away from the prediction.
+        - An instance of your own subclass of `Score`, if it does not define ``fit``.
+    mondrian : str, int, callable or list, default None
+        Categories that are calibrated apart, each on its own rows: ``"class"`` for the true class,
+        ``"prediction"`` for the predicted class or bins of the predicted value, the name or
+        position of a column of ``X``, or a function of ``X`` that returns each row's category. A
+        list may mix all of these, and gives every combination. In a list, a column named ``class``
+        or ``prediction`` takes precedence over the keyword.
+    mondrian_bins : int or array_like, default 5
+        The number of about equally filled bins into which ``mondrian`` cuts a regressor's
+        prediction, or a numeric column with over 20 values. Or the edges of the bins, which then
+        cut every numeric part of ``mondrian``.
+    weights : callable, str or int, default None
+        Weights for covariate shift: a function of ``X``, or the name or position of a column,
+        proportional to the density of new rows over that of the rows given here. See
+        `estimate_weights`.
+    random_state : int, numpy.random.Generator or numpy.random.RandomState, default None
+        Seeds any splits and resampling, the smoothing, and the estimator if its own seed is unset.
+        With None, a seed is drawn and recorded as ``seed_``.
 
     Attributes
     ----------
-    estimator_, n_calibration_, classes_, seed_
-    errors_
-        Each training row's out-of-bag score; NaN for a row that is in every bag.
+    estimator_ : estimator
+        The model fitted on all rows, which makes the point prediction.
+    errors_ : ndarray
+        The score of each training row under the models that left it out.
+    n_calibration_ : int
+        The number of rows, or of groups, that have an out-of-bag score.
+    components_ : tuple
+        The fitted components, each a model with its calibration scores.
+    effective_sample_size_ : float
+        With ``weights``, the effective sample size of the calibration rows.
+    classes_ : ndarray
+        For a classifier, the labels, in the order of the columns of sets and p-values.
+    seed_ : int
+        The seed that the fit used. If none was given, it was drawn once and recorded here.
+    method_ : Method
+        A record of how the predictor was made, which decides the remedies that an audit offers.
+    n_features_in_ : int
+        The number of columns of ``X``, if it had two dimensions.
+    feature_names_in_ : ndarray
+        The column names of ``X``, if it was a data frame.
+
+    See Also
+    --------
+    JackknifePlusAB : Bagging with a finite-sample guarantee.
+    check_stability : Report the stability of the forest.
+
+    Notes
+    -----
+    The guarantee is asymptotic: coverage tends to ``1 - alpha`` as rows and trees are added.
+    Passing the result of `stability` as ``epsilon`` gives wider intervals, with a bound for this
+    sample size that is usually loose. The theorems are about absolute errors in regression, so
+    there is no guarantee for a classifier, for another score, or with ``mondrian`` or ``weights``.
+
+    References
+    ----------
+    .. [1] Wang, Wu and Nettleton (2023), "Stability of Random Forests and Coverage of Random-Forest
+       Prediction Intervals", NeurIPS poster.
+    .. [2] Zhang et al. (2019), "Random forest prediction intervals", The American Statistician.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.ensemble import RandomForestRegressor
+    >>> import cpstat
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(400, 2))
+    >>> y = X[:, 0] + rng.normal(size=400)
+    >>> model = cpstat.ForestOOB(RandomForestRegressor(50), random_state=0).fit(X, y)
+    >>> intervals = model.predict_interval([[0, 0]], alpha=0.1)
+    >>> print(intervals.widths.round())
+    [3.]
+    >>> print(intervals.guarantee.statement)
+    Coverage tends to 90% or more as the sample grows.
     """
 
     estimator: Any
@@ -64,7 +150,41 @@ class ForestOOB(StabilityMixin, RankingMixin, ConformalPredictor):
     _choices: ClassVar[Choices] = {"rule": LIMITS}
 
     def calibrate(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Use a forest that is already fitted. X and y are its training rows, in their order."""
+        """Calibrate a forest that is already fitted, on its own out-of-bag errors.
+
+        Parameters
+        ----------
+        X : array_like, DataFrame or sparse matrix
+            The rows that the forest was trained on, in the same order.
+        y : array_like of shape (n,)
+            The outcomes that the forest was trained on, in the same order.
+        groups : array_like of shape (n,), default None
+            The group of each row. Only trees that miss a whole group score it, and few miss a large
+            one.
+
+        Returns
+        -------
+        self
+            The calibrated predictor.
+
+        Raises
+        ------
+        ValueError
+            If the forest is not fitted, if it shows that these are not its training rows, or if a
+            step before it has learned from y.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sklearn.ensemble import RandomForestRegressor
+        >>> import cpstat
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(400, 2))
+        >>> y = X[:, 0] + rng.normal(size=400)
+        >>> forest = RandomForestRegressor(50, random_state=0).fit(X, y)
+        >>> print(cpstat.ForestOOB(forest).calibrate(X, y).n_calibration_)
+        400
+        """
         X = fitted_columns(self.estimator, X, FITTED_FOREST)
         return self._accept(X, y, groups, "calibrate")
 

@@ -27,41 +27,118 @@ SPARE_SHARE = 0.3
 
 @dataclass(repr=False, eq=False)
 class InductiveCP(RankingMixin, ConformalPredictor):
-    """Fit on some rows, and calibrate on the others. Exactly valid for any estimator.
+    """Predict sets or intervals from one fit, calibrated on rows that are set aside.
+
+    This is inductive, or split, conformal prediction, as described in [1]_. It is the method to
+    start with: it is valid for any estimator, and costs one fit.
 
     Parameters
     ----------
-    estimator
-        A scikit-learn classifier, regressor or pipeline. It decides the task.
-    calibration_size
-        The share of rows that calibrate, or their number. With ``groups`` it counts groups.
-    nonconformity
-        ``"probability"`` (one minus it) or ``"margin"`` for a classifier, and ``"absolute"``
-        error for a regressor; ``"auto"`` is the first of each. Or a function: of the matrix of
-        class probabilities, giving a score per label; or of ``(y, prediction)``, giving a score
-        per row that grows as y leaves the prediction.
+    estimator : estimator
+        A scikit-learn classifier, regressor or pipeline, which decides the task. A classifier needs
+        ``predict_proba`` or ``decision_function``. `fit` fits a copy of it, and `calibrate` takes
+        it already fitted.
+    calibration_size : float or int, default 0.25
+        The share of the rows that calibrate in `fit`, or their number. With ``groups`` it counts
+        groups.
+    nonconformity : str, callable or Score, default "auto"
+        The nonconformity score; larger conforms less. ``"auto"`` is ``"probability"`` for a
+        classifier and ``"absolute"`` for a regressor.
 
-        For sets that adapt, ``"aps"``, ``"raps"`` or ``AdaptiveSets``. For intervals that adapt,
-        ``"normalised"``, ``"neighbours"``, ``"tree_spread"`` or ``Residual``, and ``"quantile"``
-        or ``Quantiles``. ``"signed"`` gives asymmetric intervals and predictive distributions;
-        ``"upper"`` and ``"lower"`` give one bound.
-    mondrian
-        Calibrate categories apart, so that each gets the guarantee: ``"class"``,
-        ``"prediction"``, a column of X, a list of columns, or a function of X.
-    mondrian_bins
-        The number of equally filled bins, or their edges, for a prediction or a numeric column
-        with over 20 values.
-    weights
-        For covariate shift: a function of X, or a column, that gives the density of new rows over
-        that of these rows. See ``estimate_weights``.
-    random_state
-        Seeds the split, the smoothing, and the estimator if its own seed is unset.
+        - ``"probability"``, for a classifier: one minus the label's probability.
+        - ``"margin"``: the largest probability of another label, minus the label's own.
+        - ``"aps"``, ``"raps"`` or an `AdaptiveSets`: sets that grow where the model is unsure.
+        - ``"absolute"``, for a regressor: the absolute error.
+        - ``"normalised"``, ``"neighbours"``, ``"tree_spread"`` or a `Residual`: the error divided
+          by an estimate of the row's difficulty.
+        - ``"signed"``: the signed error, for asymmetric intervals and predictive distributions.
+          ``"upper"`` and ``"lower"`` give one bound.
+        - ``"quantile"`` or a `Quantiles`: conformalised quantile regression.
+        - A function. For a classifier it takes the matrix of class probabilities and returns a
+          score per row and label. For a regressor it takes ``(y, prediction)`` and returns a score
+          per row, which must not fall as y moves away from the prediction.
+        - An instance of your own subclass of `Score`.
+    mondrian : str, int, callable or list, default None
+        Categories that are calibrated apart, each on its own rows: ``"class"`` for the true class,
+        ``"prediction"`` for the predicted class or bins of the predicted value, the name or
+        position of a column of ``X``, or a function of ``X`` that returns each row's category. A
+        list may mix all of these, and gives every combination. In a list, a column named ``class``
+        or ``prediction`` takes precedence over the keyword.
+    mondrian_bins : int or array_like, default 5
+        The number of about equally filled bins into which ``mondrian`` cuts a regressor's
+        prediction, or a numeric column with over 20 values. Or the edges of the bins, which then
+        cut every numeric part of ``mondrian``.
+    weights : callable, str or int, default None
+        Weights for covariate shift: a function of ``X``, or the name or position of a column,
+        proportional to the density of new rows over that of the rows given here. See
+        `estimate_weights`.
+    random_state : int, numpy.random.Generator or numpy.random.RandomState, default None
+        Seeds any splits and resampling, the smoothing, and the estimator if its own seed is unset.
+        With None, a seed is drawn and recorded as ``seed_``.
 
     Attributes
     ----------
-    estimator_, calibration_scores_, n_calibration_, classes_, seed_
-    effective_sample_size_
-        With ``weights``, the calibration rows' effective sample size.
+    estimator_ : estimator
+        The fitted model.
+    calibration_scores_ : ndarray
+        The calibration scores, in increasing order.
+    n_calibration_ : int
+        The number of calibration rows, or of groups.
+    components_ : tuple
+        The fitted components, each a model with its calibration scores.
+    effective_sample_size_ : float
+        With ``weights``, the effective sample size of the calibration rows.
+    classes_ : ndarray
+        For a classifier, the labels, in the order of the columns of sets and p-values.
+    seed_ : int
+        The seed that the fit used. If none was given, it was drawn once and recorded here.
+    method_ : Method
+        A record of how the predictor was made, which decides the remedies that an audit offers.
+    n_features_in_ : int
+        The number of columns of ``X``, if it had two dimensions.
+    feature_names_in_ : ndarray
+        The column names of ``X``, if it was a data frame.
+
+    See Also
+    --------
+    CrossCP : Let every row both train and calibrate.
+    audit : Test whether a predictor keeps its promise.
+
+    Notes
+    -----
+    If G of the n calibration scores lie above a new score and E equal it, its p-value is ``(G + u *
+    (E + 1)) / (n + 1)``, where u is uniform when smoothing and otherwise 1.
+
+    The guarantee is exact for any sample size: if new rows are exchangeable with the calibration
+    rows, coverage is at least ``1 - alpha``. It is an average over calibration and new rows, and
+    with ``mondrian`` it also holds within each category. With ``weights`` [2]_ it holds for the
+    shifted rows if the weights are right, and it is asymptotic if they are estimated. Finite bounds
+    need at least ``1 / alpha - 1`` calibration rows in each category, and about twice that for
+    signed scores.
+
+    References
+    ----------
+    .. [1] Linusson, Norinder, Boström, Johansson and Löfström (2017), "On the Calibration of
+       Aggregated Conformal Predictors".
+    .. [2] Tibshirani, Barber, Candès and Ramdas (2019), "Conformal Prediction Under Covariate
+       Shift", Advances in Neural Information Processing Systems 32.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.linear_model import Ridge
+    >>> import cpstat
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(2000, 2))
+    >>> y = X[:, 0] + rng.normal(size=2000)
+    >>> model = cpstat.InductiveCP(Ridge(), random_state=0).fit(X[:1000], y[:1000])
+    >>> intervals = model.predict_interval([[0, 0], [2, 0]], alpha=0.1)
+    >>> print(intervals.to_frame().round(1))
+       prediction  lower  upper
+    0         0.0   -1.7    1.7
+    1         2.0    0.3    3.7
+    >>> print(intervals.guarantee.statement)
+    Coverage is at least 90%, proved for any sample size.
     """
 
     estimator: Any
@@ -76,8 +153,42 @@ class InductiveCP(RankingMixin, ConformalPredictor):
     def calibrate(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Calibrate an estimator that is already fitted, on rows that it has never seen.
 
-        Rows that the estimator shows it was trained on are refused, but few show them all.
-        If a difficulty, quantiles or the edges of bins must be learned, 30% of the rows go to that.
+        The estimator is copied, and is not fitted again. All rows calibrate, unless a difficulty,
+        quantile models or the edges of bins must be learned: 30% of the rows then go to that.
+
+        Parameters
+        ----------
+        X : array_like, DataFrame or sparse matrix
+            The calibration rows, which played no part in fitting or tuning the estimator.
+        y : array_like of shape (n,)
+            The outcome or label of each row.
+        groups : array_like of shape (n,), default None
+            The group of each row, such as a patient. Groups are kept whole, and one row drawn at
+            random calibrates for each. The guarantee is then for a row of a new group.
+
+        Returns
+        -------
+        self
+            The calibrated predictor.
+
+        Raises
+        ------
+        ValueError
+            If the estimator is not fitted, or shows that it was trained on these rows. Few models
+            show all their training rows, so keeping them out is up to you.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sklearn.linear_model import Ridge
+        >>> import cpstat
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(2000, 2))
+        >>> y = X[:, 0] + rng.normal(size=2000)
+        >>> ridge = Ridge().fit(X[:1000], y[:1000])
+        >>> model = cpstat.InductiveCP(ridge).calibrate(X[1000:], y[1000:])
+        >>> print(model.n_calibration_, model.predict_interval([[0, 0]]).widths.round(1))
+        1000 [3.4]
         """
         remedy = (
             "an estimator that is already fitted. Fit it on other rows first, or call fit, which "
@@ -86,16 +197,42 @@ class InductiveCP(RankingMixin, ConformalPredictor):
         return self._accept(fitted_columns(self.estimator, X, remedy), y, groups, "calibrate")
 
     def predict(self, X: Any) -> Array:
-        """The estimator's own prediction."""
+        """Predict the outcome or label of each row with the fitted estimator.
+
+        Parameters
+        ----------
+        X : array_like, DataFrame or sparse matrix
+            The m new rows, with the columns that the predictor was fitted on.
+
+        Returns
+        -------
+        ndarray of shape (m,)
+            The estimator's own predictions. A regressor's are cut to the score's ``limits``, if it
+            has any.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sklearn.linear_model import Ridge
+        >>> import cpstat
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(2000, 2))
+        >>> y = X[:, 0] + rng.normal(size=2000)
+        >>> model = cpstat.InductiveCP(Ridge(), random_state=0).fit(X[:1000], y[:1000])
+        >>> print(model.predict([[1, 0], [2, 0]]).round(1))
+        [1. 2.]
+        """
         X = self._new_rows(X)
         return np.ravel(self.estimator_.predict(X)) if self._classify else self._engine.predict(X)
 
     @property
     def estimator_(self) -> Any:
+        """This is the fitted model."""
         return self.components_[0].model.estimator
 
     @property
     def calibration_scores_(self) -> Array:
+        """These are the calibration scores of all categories and tails, in increasing order."""
         rankings = self.components_[0].calibrator.rankings
         return np.sort(np.concatenate([ranking.scores for ranking in rankings]))
 

@@ -30,21 +30,71 @@ NEEDS_STABILITY = "Pass the result of stability as epsilon for a bound."
 
 @dataclass(repr=False, eq=False)
 class Jackknife(StabilityMixin, ConformalPredictor):
-    """The model's prediction, plus and minus a quantile of its leave-one-out errors.
+    """Predict intervals as the model's prediction, plus and minus a leave-one-out error quantile.
 
-    It can fail badly for an unstable model, so its only guarantee is through ``epsilon``. It takes
-    n + 1 fits, or one for ``Ridge`` and ``LinearRegression``.
+    Of the n absolute leave-one-out errors, it takes the ``ceil((n + 1) * (1 - alpha))``-th smallest
+    [1]_. It takes n + 1 fits, or one for plain ``Ridge`` and ``LinearRegression``. In a pipeline,
+    with ``groups``, or if one row alone decides a coefficient, those are refitted too.
 
     Parameters
     ----------
-    estimator
-        A scikit-learn regressor or pipeline.
-    n_jobs, random_state
-        As for ``CrossCP``.
+    estimator : estimator
+        A scikit-learn regressor or pipeline. Copies of it are fitted, so any tuning must happen
+        inside it or use other rows.
+    n_jobs : int, default None
+        The number of joblib workers for the fits, or -1 for one per core. None is one, unless a
+        joblib context sets another. It changes no result.
+    random_state : int, numpy.random.Generator or numpy.random.RandomState, default None
+        Seeds any splits and resampling, the smoothing, and the estimator if its own seed is unset.
+        With None, a seed is drawn and recorded as ``seed_``.
 
     Attributes
     ----------
-    estimator_, errors_, n_calibration_, seed_
+    estimator_ : estimator
+        The model fitted on all rows, which makes the point prediction.
+    errors_ : ndarray
+        The score of each training row under the models that left it out.
+    n_calibration_ : int
+        The number of rows, or of groups, that have a left-out error.
+    seed_ : int
+        The seed that the fit used. If none was given, it was drawn once and recorded here.
+    method_ : Method
+        A record of how the predictor was made, which decides the remedies that an audit offers.
+    n_features_in_ : int
+        The number of columns of ``X``, if it had two dimensions.
+    feature_names_in_ : ndarray
+        The column names of ``X``, if it was a data frame.
+
+    See Also
+    --------
+    JackknifePlus : The same fits, with a finite-sample guarantee.
+
+    Notes
+    -----
+    There is no guarantee, and coverage can be very low for an unstable model. Passing the result of
+    `stability` as ``epsilon`` gives a bound that holds if the model is as stable as was estimated.
+
+    References
+    ----------
+    .. [1] Barber, Candès, Ramdas and Tibshirani (2021), "Predictive inference with the jackknife+",
+       The Annals of Statistics 49(1), 486-507.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.linear_model import Ridge
+    >>> import cpstat
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(2000, 2))
+    >>> y = X[:, 0] + rng.normal(size=2000)
+    >>> model = cpstat.Jackknife(Ridge(), random_state=0).fit(X, y)
+    >>> intervals = model.predict_interval([[0, 0], [2, 0]], alpha=0.1)
+    >>> print(intervals.to_frame().round(1))
+       prediction  lower  upper
+    0         0.0   -1.6    1.7
+    1         2.0    0.4    3.7
+    >>> print(intervals.guarantee.statement)
+    No lower bound on coverage is guaranteed.
     """
 
     estimator: Any
@@ -65,15 +115,76 @@ class Jackknife(StabilityMixin, ConformalPredictor):
 
 @dataclass(repr=False, eq=False)
 class JackknifePlus(StabilityMixin, ConformalPredictor):
-    """Each leave-one-out error is added to its own model's prediction. It covers 1 - 2 alpha.
+    """Predict intervals by adding each leave-one-out error to its own model's prediction.
+
+    This is the jackknife+ of [1]_. It takes n + 1 fits, or one for plain ``Ridge`` and
+    ``LinearRegression``. In a pipeline, with ``groups``, or if one row alone decides a coefficient,
+    those are refitted too.
 
     Parameters
     ----------
-    estimator, n_jobs, random_state
-        As for ``Jackknife``.
-    minmax
-        Add the errors' quantile to the least and greatest leave-one-out prediction. That is
-        wider, and covers 1 - alpha.
+    estimator : estimator
+        A scikit-learn regressor or pipeline. Copies of it are fitted, so any tuning must happen
+        inside it or use other rows.
+    minmax : bool, default False
+        Whether to go from the least leave-one-out prediction minus the errors' quantile to the
+        greatest plus that quantile. Those intervals are wider, and cover at least ``1 - alpha``.
+    n_jobs : int, default None
+        The number of joblib workers for the fits, or -1 for one per core. None is one, unless a
+        joblib context sets another. It changes no result.
+    random_state : int, numpy.random.Generator or numpy.random.RandomState, default None
+        Seeds any splits and resampling, the smoothing, and the estimator if its own seed is unset.
+        With None, a seed is drawn and recorded as ``seed_``.
+
+    Attributes
+    ----------
+    estimator_ : estimator
+        The model fitted on all rows, which makes the point prediction.
+    errors_ : ndarray
+        The score of each training row under the models that left it out.
+    n_calibration_ : int
+        The number of rows, or of groups, that have a left-out error.
+    seed_ : int
+        The seed that the fit used. If none was given, it was drawn once and recorded here.
+    method_ : Method
+        A record of how the predictor was made, which decides the remedies that an audit offers.
+    n_features_in_ : int
+        The number of columns of ``X``, if it had two dimensions.
+    feature_names_in_ : ndarray
+        The column names of ``X``, if it was a data frame.
+
+    See Also
+    --------
+    CVPlus : Leave out folds, for fewer fits.
+
+    Notes
+    -----
+    Let ``f_i`` be the model without row i, and ``R_i`` its absolute error on that row. The interval
+    runs from the ``floor((n + 1) * alpha)``-th smallest ``f_i(x) - R_i`` to the ``ceil((n + 1) * (1
+    - alpha))``-th smallest ``f_i(x) + R_i``. For exchangeable rows, coverage of at least ``1 - 2 *
+    alpha`` is proved for any sample size.
+
+    References
+    ----------
+    .. [1] Barber, Candès, Ramdas and Tibshirani (2021), "Predictive inference with the jackknife+",
+       The Annals of Statistics 49(1), 486-507.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.linear_model import Ridge
+    >>> import cpstat
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(2000, 2))
+    >>> y = X[:, 0] + rng.normal(size=2000)
+    >>> model = cpstat.JackknifePlus(Ridge(), random_state=0).fit(X, y)
+    >>> intervals = model.predict_interval([[0, 0], [2, 0]], alpha=0.1)
+    >>> print(intervals.to_frame().round(1))
+       prediction  lower  upper
+    0         0.0   -1.6    1.7
+    1         2.0    0.4    3.7
+    >>> print(intervals.guarantee.statement)
+    Coverage is at least 80%, proved for any sample size.
     """
 
     estimator: Any
@@ -95,17 +206,72 @@ class JackknifePlus(StabilityMixin, ConformalPredictor):
 
 @dataclass(repr=False, eq=False)
 class CVPlus(StabilityMixin, ConformalPredictor):
-    """Jackknife+ with folds in place of single rows. It covers about 1 - 2 alpha at least.
+    """Predict intervals as jackknife+ does, but leave out folds in place of single rows.
+
+    This is the CV+ of [1]_. It takes one fit per fold, and one more on all rows.
 
     Parameters
     ----------
-    estimator, n_jobs, random_state
-        As for ``Jackknife``.
-    n_folds
-        The number of shuffled folds.
-    splitter
-        A scikit-learn splitter, or a list of (training rows, held-out rows), to use in place of
-        the built-in folds. Each row must be held out once, and train in every other fold.
+    estimator : estimator
+        A scikit-learn regressor or pipeline. Copies of it are fitted, so any tuning must happen
+        inside it or use other rows.
+    n_folds : int, default 10
+        The number of shuffled folds, at least 2.
+    splitter : splitter or list of tuple, default None
+        A scikit-learn splitter, or a list of pairs of training and held-out positions, to use in
+        place of the built-in folds. Each row must be held out once, and train in every other fold.
+        Folds that depend on the data give no guarantee.
+    n_jobs : int, default None
+        The number of joblib workers for the fits, or -1 for one per core. None is one, unless a
+        joblib context sets another. It changes no result.
+    random_state : int, numpy.random.Generator or numpy.random.RandomState, default None
+        Seeds any splits and resampling, the smoothing, and the estimator if its own seed is unset.
+        With None, a seed is drawn and recorded as ``seed_``.
+
+    Attributes
+    ----------
+    estimator_ : estimator
+        The model fitted on all rows, which makes the point prediction.
+    errors_ : ndarray
+        The score of each training row under the models that left it out.
+    n_calibration_ : int
+        The number of rows, or of groups, that have a left-out error.
+    seed_ : int
+        The seed that the fit used. If none was given, it was drawn once and recorded here.
+    method_ : Method
+        A record of how the predictor was made, which decides the remedies that an audit offers.
+    n_features_in_ : int
+        The number of columns of ``X``, if it had two dimensions.
+    feature_names_in_ : ndarray
+        The column names of ``X``, if it was a data frame.
+
+    Notes
+    -----
+    For exchangeable rows, coverage of at least ``1 - 2 * alpha - c`` is proved for any sample size.
+    With K folds of n rows, c is ``2 * (1 - alpha) * (K - 1) / (n + K)``. With equal folds it is
+    ``sqrt(2 / n)`` if that is less, and with ``K = n`` it is 0.
+
+    References
+    ----------
+    .. [1] Barber, Candès, Ramdas and Tibshirani (2021), "Predictive inference with the jackknife+",
+       The Annals of Statistics 49(1), 486-507.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.linear_model import Ridge
+    >>> import cpstat
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(2000, 2))
+    >>> y = X[:, 0] + rng.normal(size=2000)
+    >>> model = cpstat.CVPlus(Ridge(), n_folds=5, random_state=0).fit(X, y)
+    >>> intervals = model.predict_interval([[0, 0], [2, 0]], alpha=0.1)
+    >>> print(intervals.to_frame().round(1))
+       prediction  lower  upper
+    0         0.0   -1.6    1.7
+    1         2.0    0.4    3.7
+    >>> print(intervals.guarantee.statement)
+    Coverage is at least 79.6%, proved for any sample size.
     """
 
     estimator: Any
@@ -152,22 +318,75 @@ def _require_folds(splits: list[Split], units: Units) -> None:
 
 @dataclass(repr=False, eq=False)
 class JackknifePlusAB(StabilityMixin, ConformalPredictor):
-    """Jackknife+ whose left-out models are means over the bags that miss each row.
+    """Predict jackknife+ intervals whose left-out models are means of the bags that miss each row.
+
+    This is the jackknife+-after-bootstrap of [1]_. It takes one fit per bag.
 
     Parameters
     ----------
-    estimator, n_jobs, random_state
-        As for ``Jackknife``.
-    n_components
-        The number of bags, or its mean.
-    bags
-        ``"binomial"`` draws the number of bags, as the 1 - 2 alpha guarantee needs. ``"fixed"``
-        takes exactly ``n_components``. ``"forest"`` fits a forest once and uses its own trees, as
-        ``calibrate`` does for a fitted one. Those two have a guarantee only through ``epsilon``.
+    estimator : estimator
+        A scikit-learn regressor or pipeline, of which a copy is fitted on each bag. With
+        ``bags="forest"``, and for `calibrate`, a regression forest.
+    n_components : int, default 100
+        The number of bags, or with ``bags="binomial"`` about its mean. A forest's own number of
+        trees replaces it.
+    bags : {"binomial", "fixed", "forest"}, default "binomial"
+        ``"binomial"`` draws the number of bags, as the guarantee needs. ``"fixed"`` takes exactly
+        ``n_components``. ``"forest"`` fits a forest once and uses its own trees.
+    n_jobs : int, default None
+        The number of joblib workers for the fits, or -1 for one per core. None is one, unless a
+        joblib context sets another. It changes no result.
+    random_state : int, numpy.random.Generator or numpy.random.RandomState, default None
+        Seeds any splits and resampling, the smoothing, and the estimator if its own seed is unset.
+        With None, a seed is drawn and recorded as ``seed_``.
 
     Attributes
     ----------
-    estimator_, errors_, n_calibration_, n_components_, seed_
+    n_components_ : int
+        The number of bags that were used.
+    estimator_ : estimator
+        The model fitted on all rows, which makes the point prediction.
+    errors_ : ndarray
+        The score of each training row under the models that left it out.
+    n_calibration_ : int
+        The number of rows, or of groups, that have a left-out error.
+    seed_ : int
+        The seed that the fit used. If none was given, it was drawn once and recorded here.
+    method_ : Method
+        A record of how the predictor was made, which decides the remedies that an audit offers.
+    n_features_in_ : int
+        The number of columns of ``X``, if it had two dimensions.
+    feature_names_in_ : ndarray
+        The column names of ``X``, if it was a data frame.
+
+    Notes
+    -----
+    With ``bags="binomial"`` and exchangeable rows, coverage of at least ``1 - 2 * alpha - d`` is
+    proved for any sample size, on average over the number of bags too. d bounds the chance that
+    some row is in every bag, and is negligible with 100 bags. Other bags have a guarantee only if
+    the result of `stability` is passed as ``epsilon``.
+
+    References
+    ----------
+    .. [1] Kim, Xu and Barber (2020), "Predictive inference is free with the
+       jackknife+-after-bootstrap", NeurIPS.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.linear_model import Ridge
+    >>> import cpstat
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(2000, 2))
+    >>> y = X[:, 0] + rng.normal(size=2000)
+    >>> model = cpstat.JackknifePlusAB(Ridge(), n_components=50, random_state=0).fit(X, y)
+    >>> intervals = model.predict_interval([[0, 0], [2, 0]], alpha=0.1)
+    >>> print(intervals.to_frame().round(1))
+       prediction  lower  upper
+    0         0.0   -1.6    1.7
+    1         2.0    0.4    3.7
+    >>> print(intervals.guarantee.statement)
+    Coverage is at least 79.9%, proved for any sample size.
     """
 
     estimator: Any
@@ -181,7 +400,43 @@ class JackknifePlusAB(StabilityMixin, ConformalPredictor):
     _makes_sets = False
 
     def calibrate(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Use a fitted forest's own bags. X and y are its training rows, in their order."""
+        """Calibrate a regression forest that is already fitted, on its own bags.
+
+        The number of bags is then fixed, so there is a guarantee only through ``epsilon``.
+
+        Parameters
+        ----------
+        X : array_like, DataFrame or sparse matrix
+            The rows that the forest was trained on, in the same order.
+        y : array_like of shape (n,)
+            The outcomes that the forest was trained on, in the same order.
+        groups : array_like of shape (n,), default None
+            The group of each row. Only trees that miss a whole group score it, and few miss a large
+            one.
+
+        Returns
+        -------
+        self
+            The calibrated predictor.
+
+        Raises
+        ------
+        ValueError
+            If the forest is not fitted, if it shows that these are not its training rows, or if a
+            step before it has learned from y.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sklearn.ensemble import RandomForestRegressor
+        >>> import cpstat
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(400, 2))
+        >>> y = X[:, 0] + rng.normal(size=400)
+        >>> forest = RandomForestRegressor(50, random_state=0).fit(X, y)
+        >>> print(cpstat.JackknifePlusAB(forest).calibrate(X, y).n_components_)
+        50
+        """
         X = fitted_columns(self.estimator, X, FITTED_FOREST)
         return self._accept(X, y, groups, "calibrate")
 

@@ -53,7 +53,13 @@ def audit_page(audit: Any) -> str:
 
 class Charted:
     def plot(self: Any) -> "Figure":
-        """Draw the result's charts on a new pyplot figure."""
+        """Draw the result's charts on a new pyplot figure.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The figure, with a panel per chart.
+        """
         from cpstat.report.plots import show
 
         return show(self.charts)

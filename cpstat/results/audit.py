@@ -20,11 +20,49 @@ VERDICTS = ("violated", "conservative", "miscalibrated", "inconclusive", "consis
 
 @dataclass(frozen=True, repr=False)
 class Check(Charted, Result):
-    """A test, or an estimate if ``pvalue`` is None.
+    """Hold the outcome of one test, or of an estimate that has no p-value.
 
-    ``finding`` says what was seen, ``method`` how it was judged, and ``advice`` what to do.
-    ``details`` holds every number behind them. ``cause`` names the fault, if this check found one
-    that can explain a broken promise.
+    Attributes
+    ----------
+    name : str
+        The key of the check in an audit.
+    title : str
+        Its heading in a report.
+    statistic : float or None
+        The test statistic or estimate.
+    pvalue : float or None
+        The p-value, before any adjustment; None if nothing was tested.
+    verdict : {"violated", "conservative", "miscalibrated", "inconclusive", "consistent"}
+        The outcome. The function of each check says what these mean for it.
+    finding : str
+        What was seen.
+    advice : str
+        What to do.
+    method : str
+        How it was judged.
+    details : mapping
+        The numbers behind the finding. The function of each check lists the keys, and `audit` those
+        that it adds.
+    charts : tuple of Chart
+        The charts, as data.
+    cause : str or None
+        The name of the fault, if this check found one.
+    question : str or None
+        What the check is about: ``"coverage"``, ``"calibration"``, ``"subgroups"``,
+        ``"usefulness"`` or ``"assumptions"``.
+    remedies : tuple of Remedy
+        The changes in its advice that can be applied.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import cpstat
+    >>> rng = np.random.default_rng(0)
+    >>> calibration, test = rng.exponential(size=999), rng.exponential(size=1000)
+    >>> evidence = cpstat.Evidence.from_scores(calibration, test, random_state=0)
+    >>> check = cpstat.check_coverage(evidence)
+    >>> check.name, check.verdict, check.details["errors"]
+    ('coverage', 'consistent', 100)
     """
 
     name: str
@@ -46,7 +84,14 @@ class Check(Charted, Result):
         super().__post_init__()
 
     def to_frame(self) -> pd.DataFrame:
-        """One row, with the name, statistic, pvalue, verdict, advice and details."""
+        """Convert the check to a data frame.
+
+        Returns
+        -------
+        DataFrame
+            One row, with ``name``, ``statistic``, ``pvalue``, ``verdict``, ``advice`` and
+            ``details``.
+        """
         values = self.to_dict()
         columns = ["name", "statistic", "pvalue", "verdict", "advice", "details"]
         frame = pd.DataFrame([{column: values[column] for column in columns}])
@@ -84,7 +129,68 @@ HEADER: dict[str, Any] = {"format": "cpstat-audit", "format_version": 2}
 
 @dataclass(frozen=True, repr=False)
 class Audit(Charted, Result):
-    """A verdict, with the checks behind it. ``audit["coverage"]`` picks a check by name."""
+    """Hold the verdict on a predictor, with the checks behind it.
+
+    `audit` and `read_audit` return one. Indexing picks a check by name, as in
+    ``report["coverage"]``.
+
+    Attributes
+    ----------
+    verdict : str
+        One of five, from the gravest to the mildest.
+
+        - ``"violated"``: more errors than alpha.
+        - ``"conservative"``: fewer errors than alpha.
+        - ``"miscalibrated"``: the p-values are not uniform, though no excess or shortfall shows at
+          this alpha.
+        - ``"inconclusive"``: too few rows, test rows that are not new, or an unknown calibration
+          size.
+        - ``"consistent"``: no evidence against the promise, from enough rows to have found some. It
+          is not a proof.
+    headline : str
+        The verdict in words.
+    findings : tuple of str
+        What was seen, starting with the coverage.
+    causes : tuple of str
+        The names of the faults found, the most important first. Each is a diagnosis, and not a
+        proof.
+    advice : tuple of str
+        What to do next.
+    notes : tuple of str
+        Caveats, and the user's own notes.
+    alpha : float
+        The error rate that was asked for.
+    significance : float
+        The largest chance of rejecting a valid predictor.
+    guarantee : Guarantee
+        What the predictor promised.
+    checks : tuple of Check
+        Every check that was run.
+    charts : tuple of Chart
+        The charts at the top of the report, as data.
+    provenance : mapping
+        The method, sample sizes, seed, data hash and library versions.
+    remedies : tuple of Remedy
+        The changes in the advice that can be applied.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import cpstat
+    >>> rng = np.random.default_rng(0)
+    >>> calibration, test = rng.exponential(size=999), rng.exponential(size=1000)
+    >>> evidence = cpstat.Evidence.from_scores(calibration, test, random_state=0)
+    >>> report = cpstat.audit(evidence)
+    >>> print(report.to_frame()[["name", "verdict"]])
+                  name     verdict
+    0         coverage  consistent
+    1    uniformity_ks  consistent
+    2  uniformity_chi2  consistent
+    3    uniformity_ad  consistent
+    4  exchangeability  consistent
+    >>> report["coverage"].statistic
+    0.9
+    """
 
     verdict: str
     headline: str
@@ -107,16 +213,45 @@ class Audit(Charted, Result):
         return by_name[name]
 
     def to_html(self, path: FilePath | None = None) -> str | None:
-        """Write the report as one self-contained page. With no path, return its text."""
+        """Write the report as one self-contained page.
+
+        Parameters
+        ----------
+        path : path-like, default None
+            The file to write. With None, the text is returned.
+
+        Returns
+        -------
+        str or None
+            The text, if there is no ``path``.
+        """
         return deliver(audit_page(self), path)
 
     def to_json(self, path: FilePath | None = None) -> str | None:
-        """Write strict JSON that ``read_audit`` opens. With no path, return its text."""
+        """Write the audit as strict JSON, which `read_audit` opens.
+
+        Parameters
+        ----------
+        path : path-like, default None
+            The file to write. With None, the text is returned.
+
+        Returns
+        -------
+        str or None
+            The text, if there is no ``path``.
+        """
 
         return deliver(strict_json({**HEADER, **self.to_dict()}), path)
 
     def to_frame(self) -> pd.DataFrame:
-        """A row per check."""
+        """Convert the checks to a data frame.
+
+        Returns
+        -------
+        DataFrame
+            A row per check, with ``name``, ``statistic``, ``pvalue``, ``verdict``, ``advice`` and
+            ``details``.
+        """
         return pd.concat([check.to_frame() for check in self.checks], ignore_index=True)
 
     def __repr__(self) -> str:

@@ -67,10 +67,60 @@ class Difference(Result):
 
 @dataclass(frozen=True, repr=False)
 class Comparison(Charted, Result):
-    """``recommended`` is a predictor's name or None, and ``recommendation`` says why.
+    """Hold the coverage and size of several predictors over the same splits.
 
-    ``comparison[name]`` is that predictor's row of the ``summary``. ``n_resumed`` counts the runs
-    that were read from a checkpoint.
+    `compare` returns one. Indexing by a predictor's name gives its row of ``summary``. Size is the
+    mean number of labels in a set, or the mean width.
+
+    Attributes
+    ----------
+    task : {"classification", "regression"}
+        The kind of outcome.
+    alpha : float
+        The error rate asked of each predictor.
+    n_splits : int
+        The number of splits.
+    recommended : str or None
+        The name of the smallest predictor with a finite size whose verdict is ``"consistent"`` or
+        ``"conservative"``, if there is one.
+    recommendation : str
+        The reason, in words.
+    notes : tuple of str
+        Caveats, and the warnings that the fits raised.
+    summary : tuple of Performance
+        For each ``predictor``: its ``verdict``; its mean ``coverage`` and ``size``, with the ends
+        of 95% intervals such as ``coverage_low`` and ``coverage_high``; the share of ``infinite``
+        intervals; the coverage that is ``proved``; ``fit_seconds`` and ``evaluate_seconds``.
+    differences : tuple of Difference
+        For each pair, the ``coverage`` and ``size`` of the ``first`` minus those of the ``second``,
+        with 95% intervals paired by split.
+    runs : tuple of Run
+        The measurements of each ``predictor`` on each ``split``.
+    charts : tuple of Chart
+        The charts, as data.
+    n_resumed : int
+        The number of runs that were read from a checkpoint.
+    provenance : mapping
+        The predictors, sample sizes, seed, data hash and library versions.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.linear_model import Ridge
+    >>> import cpstat
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(2000, 2))
+    >>> y = X[:, 0] + rng.normal(size=2000)
+    >>> predictors = {
+    ...     "split": cpstat.InductiveCP(Ridge()),
+    ...     "cautious": cpstat.AggregatedCP(Ridge(), n_components=3, merge="twice_mean"),
+    ... }
+    >>> result = cpstat.compare(predictors, X, y, n_splits=5, random_state=0)
+    >>> result["cautious"].verdict
+    'conservative'
+    >>> print(result.to_frame("differences")[["first", "second", "size"]].round(1))
+       first    second  size
+    0  split  cautious  -0.7
     """
 
     task: str
@@ -93,7 +143,18 @@ class Comparison(Charted, Result):
         return by_name[name]
 
     def to_frame(self, part: str = "summary") -> pd.DataFrame:
-        """A row per predictor; or per pair with ``"differences"``, or per fit with ``"runs"``."""
+        """Convert one part of the comparison to a data frame.
+
+        Parameters
+        ----------
+        part : {"summary", "differences", "runs"}, default "summary"
+            The field to convert.
+
+        Returns
+        -------
+        DataFrame
+            A row per predictor, per pair of predictors, or per predictor and split.
+        """
         kinds = {"summary": Performance, "differences": Difference, "runs": Run}
         require_choice(part, "part", kinds)
         columns = fields(kinds[part])
@@ -102,16 +163,44 @@ class Comparison(Charted, Result):
         return frame.astype({c.name: float for c in columns if c.type == float | None})
 
     def to_html(self, path: FilePath | None = None) -> str | None:
-        """Write the report as one self-contained page. With no path, return its text."""
+        """Write the report as one self-contained page.
+
+        Parameters
+        ----------
+        path : path-like, default None
+            The file to write. With None, the text is returned.
+
+        Returns
+        -------
+        str or None
+            The text, if there is no ``path``.
+        """
         return deliver(render("comparison.html", comparison=self), path)
 
     def to_json(self, path: FilePath | None = None) -> str | None:
-        """Write every field as strict JSON. With no path, return its text."""
+        """Write every field as strict JSON.
+
+        Parameters
+        ----------
+        path : path-like, default None
+            The file to write. With None, the text is returned.
+
+        Returns
+        -------
+        str or None
+            The text, if there is no ``path``.
+        """
         header = {"format": "cpstat-comparison", "format_version": 1}
         return deliver(strict_json(header | self.to_dict()), path)
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        """The summary and the differences in words, as they are printed, by their titles."""
+        """Format the summary and the differences as they are printed.
+
+        Returns
+        -------
+        dict of DataFrame
+            The tables of text, by their titles.
+        """
         size = size_name(self.task)
         summary = {
             row.predictor: {

@@ -19,6 +19,13 @@ class _Predictions(ArrayResult):
     index: pd.Index | None = field(default=None, kw_only=True)
 
     def to_dict(self) -> dict[str, Any]:
+        """Convert the predictions to plain data.
+
+        Returns
+        -------
+        dict
+            Every field but ``index``, as dicts, lists, text and numbers.
+        """
         return {name: value for name, value in super().to_dict().items() if name != "index"}
 
     def to_frame(self) -> pd.DataFrame:
@@ -36,22 +43,63 @@ class _Predictions(ArrayResult):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Sets(_Predictions):
-    """``mask[i, j]`` says whether the set of row i holds ``classes[j]``. A set may be empty."""
+    """Hold a prediction set for each of m rows.
+
+    A predictor's ``predict_set`` returns one. Its length is m. A set may be empty.
+
+    Attributes
+    ----------
+    mask : ndarray of bool, shape (m, n_classes)
+        ``mask[i, j]`` says whether the set of row i holds ``classes[j]``.
+    classes : ndarray
+        The label of each column.
+    alpha : float
+        The error rate asked for.
+    guarantee : Guarantee
+        The bound on their coverage, with its conditions.
+    index : pandas.Index or None
+        The index of ``X``, if it had one.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> import cpstat
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(2000, 1))
+    >>> y = np.where(X[:, 0] + rng.normal(size=2000) > 0, "yes", "no")
+    >>> model = cpstat.InductiveCP(GaussianNB(), random_state=0).fit(X, y)
+    >>> sets = model.predict_set([[-2], [0], [2]])
+    >>> print(sets.to_frame())
+          no    yes
+    0   True  False
+    1   True   True
+    2  False   True
+    >>> print(sets.sizes)
+    [1 2 1]
+    """
 
     mask: Array
     classes: Array
 
     @property
     def sizes(self) -> Array:
+        """These are the numbers of labels in the sets, as an array."""
         return self.mask.sum(axis=1)
 
     @property
     def labels(self) -> list[list[Any]]:
-        """The labels in each row's set."""
+        """These are the labels in each row's set, as a list of lists."""
         return [self.classes[row].tolist() for row in self.mask]
 
     def to_frame(self) -> pd.DataFrame:
-        """A column of booleans per class."""
+        """Convert the sets to a data frame.
+
+        Returns
+        -------
+        DataFrame
+            A column of booleans per class, with the index of ``X``.
+        """
         return pd.DataFrame(self.mask.copy(), index=self.index, columns=self.classes)
 
     def __len__(self) -> int:
@@ -60,7 +108,39 @@ class Sets(_Predictions):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Intervals(_Predictions):
-    """Closed intervals ``[lower, upper]``, with the point prediction of each row."""
+    """Hold a closed prediction interval and a point prediction for each of m rows.
+
+    A predictor's ``predict_interval`` returns one. Its length is m. An interval that accepts no
+    value is given as one point.
+
+    Attributes
+    ----------
+    prediction : ndarray of shape (m,)
+        The point predictions.
+    lower : ndarray of shape (m,)
+        The lower ends, which may be infinite.
+    upper : ndarray of shape (m,)
+        The upper ends, which may be infinite.
+    alpha : float
+        The error rate asked for.
+    guarantee : Guarantee
+        The bound on their coverage, with its conditions.
+    index : pandas.Index or None
+        The index of ``X``, if it had one.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.linear_model import Ridge
+    >>> import cpstat
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(2000, 2))
+    >>> y = X[:, 0] + rng.normal(size=2000)
+    >>> model = cpstat.InductiveCP(Ridge(), random_state=0).fit(X[:1000], y[:1000])
+    >>> intervals = model.predict_interval([[0, 0], [2, 0]])
+    >>> print(intervals.lower.round(1), intervals.upper.round(1), intervals.widths.round(1))
+    [-1.7  0.3] [1.7 3.7] [3.4 3.4]
+    """
 
     prediction: Array
     lower: Array
@@ -68,9 +148,17 @@ class Intervals(_Predictions):
 
     @property
     def widths(self) -> Array:
+        """These are the widths of the intervals, as an array."""
         return self.upper - self.lower
 
     def to_frame(self) -> pd.DataFrame:
+        """Convert the intervals to a data frame.
+
+        Returns
+        -------
+        DataFrame
+            The columns ``prediction``, ``lower`` and ``upper``, with the index of ``X``.
+        """
         return pd.DataFrame(
             {name: getattr(self, name) for name in ("prediction", "lower", "upper")},
             index=self.index,

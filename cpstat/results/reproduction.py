@@ -81,9 +81,40 @@ class Table(Result):
 
 @dataclass(frozen=True, repr=False)
 class Reproduction(Result):
-    """What ``reproduce`` found. ``result[name]`` is the claim of that name.
+    """Hold the outcome of running a paper's experiments again.
 
-    ``notes`` say what this run left out, and ``choices`` what was chosen where the paper is silent.
+    `reproduce` returns one. Indexing picks a claim by name.
+
+    Attributes
+    ----------
+    paper : str
+        The name of the paper, as given to `reproduce`.
+    citation : str
+        Its authors and title.
+    quick : bool
+        Whether the run used fewer rows and repeats.
+    claims : tuple of Claim
+        Each has a ``name``, the ``claim`` in words, what the ``paper`` reports, what was
+        ``measured`` with its interval, and the ``rule`` that judged it. ``holds`` is True, False,
+        or None if the run cannot tell.
+    figures : tuple of Panels
+        Each has a ``name``, a ``title`` and its ``charts``.
+    tables : tuple of Table
+        Each has a ``title``, ``rows`` and a ``note``.
+    notes : tuple of str
+        What this run left out.
+    choices : tuple of str
+        What was chosen where the paper is silent.
+    provenance : mapping
+        The command that repeats the run, and the library versions.
+
+    Examples
+    --------
+    >>> import cpstat
+    >>> result = cpstat.reproduce("wang2023", "wang", quick=True)
+    >>> claim = result["theorem_9"]
+    >>> claim.name, claim.outcome in ("holds", "fails", "undecided")
+    ('theorem_9', True)
     """
 
     paper: str
@@ -98,10 +129,12 @@ class Reproduction(Result):
 
     @property
     def charts(self) -> tuple[Chart, ...]:
+        """These are the charts of all the figures, in order."""
         return tuple(chart for figure in self.figures for chart in figure.charts)
 
     @property
     def headline(self) -> str:
+        """This says how many claims held, failed and were undecided."""
         held, failed, undecided = (sum(c.holds is k for c in self.claims) for k in OUTCOMES)
         return f"Of {len(self.claims)} claims, {held} held, {failed} failed, {undecided} undecided"
 
@@ -112,7 +145,19 @@ class Reproduction(Result):
         return claims[name]
 
     def plot(self, figure: str | int | None = None) -> "Figure":
-        """Draw the figure of this name or number, by default the first, on a pyplot figure."""
+        """Draw one of the figures on a new pyplot figure.
+
+        Parameters
+        ----------
+        figure : str or int, default None
+            The figure's name; a number stands for the name that it spells. None is the first
+            figure.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The figure, with a panel per chart.
+        """
         from cpstat.report.plots import show
 
         figures = {panels.name: panels for panels in self.figures}
@@ -121,7 +166,14 @@ class Reproduction(Result):
         return show(figures[name].charts)
 
     def to_frame(self) -> pd.DataFrame:
-        """A row per claim. ``holds`` is missing where the claim is undecided."""
+        """Convert the claims to a data frame.
+
+        Returns
+        -------
+        DataFrame
+            A row per claim, with its measurement, interval, rule and outcome. ``holds`` is missing
+            where the claim is undecided.
+        """
         rows = [
             {
                 "name": claim.name,

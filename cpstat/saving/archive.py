@@ -36,7 +36,46 @@ _TRUSTED = re.compile(
 
 
 def save(predictor: Any, path: FilePath) -> None:
-    """Store a fitted predictor in one file, which later versions of cpstat also open."""
+    """Store a fitted predictor in one file, which later versions of cpstat also open.
+
+    The output is read back first, and the file is replaced in one step, so a failure leaves an
+    earlier file as it was.
+
+    Parameters
+    ----------
+    predictor : predictor
+        A fitted conformal predictor. A function or class of your own in it is stored by name, so it
+        must be defined at the top level of a module.
+    path : path-like
+        The file to write.
+
+    Raises
+    ------
+    ValueError
+        If the predictor holds something that cannot be stored, such as a lambda.
+
+    See Also
+    --------
+    load : Open the file.
+
+    Notes
+    -----
+    The file holds no pickle. It does hold calibration scores, and for some predictors the training
+    rows themselves, so guard it as you guard the data.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.linear_model import Ridge
+    >>> import cpstat
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(2000, 2))
+    >>> y = X[:, 0] + rng.normal(size=2000)
+    >>> model = cpstat.InductiveCP(Ridge(), random_state=0).fit(X[:1000], y[:1000])
+    >>> cpstat.save(model, "model.cpstat")
+    >>> print(cpstat.load("model.cpstat").n_calibration_)
+    250
+    """
     if not isinstance(predictor, ConformalPredictor):
         raise TypeError(
             f"save stores a fitted predictor; got {type(predictor).__name__}. For an audit or a "
@@ -53,7 +92,52 @@ def save(predictor: Any, path: FilePath) -> None:
 
 
 def load(path: FilePath, *, trusted: Iterable[str] = ()) -> Any:
-    """Open a predictor that ``save`` stored."""
+    """Open a predictor that `save` stored.
+
+    Parameters
+    ----------
+    path : path-like
+        The file to read.
+    trusted : iterable of str, default ()
+        The full names of classes and functions that loading may use, or the names of their
+        packages, or ``"R"`` for R code. The models of scikit-learn, XGBoost and LightGBM need no
+        entry.
+
+    Returns
+    -------
+    predictor
+        The fitted predictor, with every method of the original.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, has a newer format, or needs code that is missing or not trusted.
+
+    Warns
+    -----
+    CpstatWarning
+        If a model's library, or your own code, has changed since the file was written.
+
+    Notes
+    -----
+    The list of trusted names stops a file from running code of its choice. It does not make a
+    hostile file harmless, since trees and boosters are read by compiled code that does not check
+    them.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.linear_model import Ridge
+    >>> import cpstat
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(2000, 2))
+    >>> y = X[:, 0] + rng.normal(size=2000)
+    >>> model = cpstat.InductiveCP(Ridge(), random_state=0).fit(X[:1000], y[:1000])
+    >>> cpstat.save(model, "model.cpstat")
+    >>> again = cpstat.load("model.cpstat")
+    >>> np.array_equal(again.predict_interval(X).upper, model.predict_interval(X).upper)
+    True
+    """
     names = [trusted] if isinstance(trusted, str) else list(trusted)
     return from_bytes(Path(path).expanduser().read_bytes(), str(path), names)
 

@@ -48,7 +48,34 @@ def _audit(stored: dict[str, Any]) -> Audit:
 
 
 def read_audit(path: FilePath) -> Audit:
-    """Open an audit that ``Audit.to_json`` or ``cpstat audit --json`` wrote."""
+    """Open an audit that `Audit.to_json` or ``cpstat audit --json`` wrote.
+
+    Parameters
+    ----------
+    path : path-like
+        The JSON file, in version 1 or 2 of the format.
+
+    Returns
+    -------
+    Audit
+        The audit, with its charts, so that it can draw its whole report again.
+
+    Raises
+    ------
+    ValueError
+        If the file is not a cpstat audit, is damaged, or has a newer format.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import cpstat
+    >>> rng = np.random.default_rng(0)
+    >>> calibration, test = rng.exponential(size=999), rng.exponential(size=1000)
+    >>> evidence = cpstat.Evidence.from_scores(calibration, test, random_state=0)
+    >>> cpstat.audit(evidence).to_json("audit.json")
+    >>> cpstat.read_audit("audit.json").verdict
+    'consistent'
+    """
     try:
         stored = json.loads(Path(path).expanduser().read_bytes(), object_hook=_untag_infinity)
     except (ValueError, RecursionError) as error:

@@ -26,30 +26,136 @@ class TrainingRows:
 
 
 class Score:
-    """A nonconformity score. Subclass it, and pass an instance as ``nonconformity``."""
+    """Define a nonconformity score by subclassing this class.
+
+    Set ``task``, define `scores`, and pass an instance as a predictor's ``nonconformity``. `fit`,
+    `extend`, `centres` and `bounds` are optional. The other members are internal hooks.
+
+    Attributes
+    ----------
+    task : {"regression", "classification"}
+        The kind of estimator that the score is for; ``"regression"`` unless a subclass sets it.
+
+    See Also
+    --------
+    Residual, Quantiles, AdaptiveSets
+
+    Notes
+    -----
+    A poor score costs size, and does not weaken the guarantee of an inductive predictor. A
+    regressor's score must not fall as y moves away from its centre, which is checked on the
+    calibration rows.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.linear_model import Ridge
+    >>> import cpstat
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(1, 9, size=(2000, 1))
+    >>> y = X[:, 0] * (2 + rng.normal(size=2000))
+    >>> class PerDose(cpstat.Score):
+    ...     def extend(self, output, X):
+    ...         return np.c_[output, X[:, 0]]
+    ...     def scores(self, output, y):
+    ...         return abs(y - output[:, 0]) / output[:, 1]
+    >>> model = cpstat.InductiveCP(Ridge(), nonconformity=PerDose(), random_state=0).fit(X, y)
+    >>> print(model.predict_interval(np.array([[1.0], [9.0]])).widths.round())
+    [ 3. 31.]
+    """
 
     task: ClassVar[str] = "regression"
     # Whether cpstat's own tests vouch for it, so that it is spared the safeguards.
     _vetted: ClassVar[bool] = False
 
     def scores(self, output: Array, y: Any) -> Array:
-        """Score each row's ``y``; or for a classifier, where ``y`` is None, each label."""
+        """Score each row's outcome or, for a classifier, each of its labels.
+
+        Parameters
+        ----------
+        output : ndarray of shape (m, k)
+            A row per data row. It starts with a regressor's prediction, or with a classifier's
+            probability of each class, and then has any columns that `extend` added.
+        y : ndarray of shape (m,) or None
+            A candidate outcome for each row; None for a classifier.
+
+        Returns
+        -------
+        ndarray of shape (m,) or (m, n_classes)
+            A score per row, or for a classifier per row and label. Larger conforms less.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define scores(output, y).")
 
     def fit(self, rows: TrainingRows) -> "Score":
-        """Learn what the score needs beside the model, and return the fitted score."""
+        """Learn what the score needs beside the model, from rows that do not calibrate.
+
+        By default it learns nothing. `ForestOOB` and `TransductiveCP` refuse a score of your own
+        that defines this method.
+
+        Parameters
+        ----------
+        rows : TrainingRows
+            An object with the fitted ``estimator``; the rows' ``X``, ``y`` and ``groups`` (or
+            None); ``seen``, which says whether the estimator was fitted on these rows; and an
+            integer ``seed``.
+
+        Returns
+        -------
+        Score
+            The fitted score.
+        """
         return self
 
     def extend(self, output: Array, X: Any) -> Array:
-        """Append columns that ``scores`` needs to the model's output."""
+        """Append the columns that the score needs to the model's output.
+
+        Parameters
+        ----------
+        output : ndarray of shape (m, k)
+            A regressor's prediction as one column, or a classifier's probability of each class.
+        X : array_like, DataFrame or sparse matrix
+            The features of the same rows.
+
+        Returns
+        -------
+        ndarray
+            ``output``, with any new columns after its own. By default there are none.
+        """
         return output
 
     def centres(self, output: Array) -> Array:
-        """Give the value of y at which each row's score is least."""
+        """Give the value of y at which each row's score is least.
+
+        Parameters
+        ----------
+        output : ndarray of shape (m, k)
+            A row per data row. It starts with a regressor's prediction, or with a classifier's
+            probability of each class, and then has any columns that `extend` added.
+
+        Returns
+        -------
+        ndarray of shape (m,)
+            The values from which the search for an interval's ends starts. By default they are the
+            predictions.
+        """
         return output[:, 0]
 
     def bounds(self, output: Array, threshold: Array) -> tuple[Array, Array] | None:
-        """Give the least and greatest y that score at most ``threshold``, if a formula does."""
+        """Give the least and greatest y that score at most a threshold, if a formula does.
+
+        Parameters
+        ----------
+        output : ndarray of shape (m, k)
+            A row per data row. It starts with a regressor's prediction, or with a classifier's
+            probability of each class, and then has any columns that `extend` added.
+        threshold : ndarray
+            The largest score that is accepted, for each row.
+
+        Returns
+        -------
+        tuple of ndarray or None
+            The lower and upper ends. With None, the default, they are found by a numerical search.
+        """
         return None
 
     # What only cpstat's own scores change

@@ -35,16 +35,48 @@ class LabelMargin(_OfLabels):
 
 @dataclass(frozen=True)
 class AdaptiveSets(Score):
-    """APS, or with a ``penalty`` RAPS: labels join the set in order until enough probability has.
+    """Score a label by the total probability of the likelier labels.
+
+    This gives adaptive prediction sets, APS [1]_, which grow where the model is unsure. With a
+    penalty it gives their regularised form, RAPS [2]_. ``nonconformity="aps"`` is
+    ``AdaptiveSets()``, and ``"raps"`` is ``AdaptiveSets(penalty=0.01, free=2)``.
 
     Parameters
     ----------
-    penalty, free
-        Each label after the first ``free`` costs ``penalty`` more, which trims long sets.
-    randomise
-        False counts only the likelier labels, so a set is never empty and can cover more than
-        asked. True adds a uniform share of the label's own probability, as the method's authors
-        do. The share is derived from the row's contents, so a row always gets the same set.
+    penalty : float, default 0.0
+        What each rank after the first ``free`` adds to the score, which trims long sets.
+    free : int, default 1
+        The number of likeliest labels that pay no penalty.
+    randomise : bool, default False
+        Whether to add a uniform share of the label's own probability, as the method's authors do.
+        Coverage is then closer to the level, and a set can be empty. The share is derived from the
+        row's contents, so a row always gets the same one. With False, an unsmoothed set holds the
+        likeliest label, and sets can cover more than was asked.
+
+    Attributes
+    ----------
+    task : str
+        Always ``"classification"``.
+
+    References
+    ----------
+    .. [1] Romano, Sesia and Candès (2020), "Classification with Valid and Adaptive Coverage",
+       Advances in Neural Information Processing Systems 33.
+    .. [2] Angelopoulos, Bates, Malik and Jordan (2021), "Uncertainty Sets for Image Classifiers
+       using Conformal Prediction", ICLR.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> import cpstat
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(2000, 1))
+    >>> y = np.where(X[:, 0] + rng.normal(size=2000) > 0, "yes", "no")
+    >>> score = cpstat.AdaptiveSets(penalty=0.01)
+    >>> model = cpstat.InductiveCP(GaussianNB(), nonconformity=score, random_state=0).fit(X, y)
+    >>> model.predict_set([[-2], [0], [2]]).labels
+    [['no'], ['no', 'yes'], ['yes']]
     """
 
     task = "classification"

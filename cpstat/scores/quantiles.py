@@ -32,17 +32,58 @@ _LOSSES = ("loss", "objective", "loss_function")
 
 @dataclass(frozen=True)
 class Quantiles(BandScore):
-    """Conformalised quantile regression: two quantile models give a band, which is then adjusted.
+    """Score how far an outcome lies outside the band between two quantile models.
+
+    This is conformalised quantile regression [1]_. The score is ``max(low - y, y - high)``, so
+    calibration widens or narrows the band by one amount. ``nonconformity="quantile"`` is
+    ``Quantiles()``.
 
     Parameters
     ----------
-    alpha
-        The level that the band aims at. Any level can be asked for later, and stays valid.
-    lower, upper
-        Quantile regressors of your own. By default, the estimator is copied if it can fit
-        quantiles, and gradient boosting is used if not.
-    side, limits
-        As for ``Residual``, but not ``"signed"``.
+    alpha : float, default 0.1
+        The error rate that the band aims at: the default models fit the quantiles ``alpha / 2`` and
+        ``1 - alpha / 2``, or with one side ``alpha`` or ``1 - alpha``. Any level can be asked for
+        later, and keeps its guarantee.
+    lower : estimator, default None
+        A quantile regressor of your own for the lower end, given together with ``upper``. With
+        None, the predictor's estimator is copied if it is scikit-learn's gradient boosting or
+        ``QuantileRegressor``, LightGBM or XGBoost. Another quantile model is refused, and any other
+        model gets a band from gradient boosting.
+    upper : estimator, default None
+        A quantile regressor of your own for the upper end, given together with ``lower``.
+    side : {"both", "upper", "lower"}, default "both"
+        Whether to give an interval, or only that one bound.
+    limits : tuple of float, default None
+        The least and greatest possible y, to which intervals are cut. Either may be None or
+        infinite. A calibration outcome beyond them is an error.
+
+    Attributes
+    ----------
+    task : str
+        Always ``"regression"``.
+    ends_ : tuple of estimators
+        The two fitted quantile models. They are set on the copy that a predictor fits, and not on
+        this one.
+
+    References
+    ----------
+    .. [1] Romano, Patterson and Candès (2019), "Conformalized Quantile Regression",
+       arXiv:1905.03222.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.linear_model import Ridge
+    >>> import cpstat
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(1, 9, size=(2000, 1))
+    >>> y = X[:, 0] * (2 + rng.normal(size=2000))
+    >>> from sklearn.linear_model import QuantileRegressor
+    >>> low, high = (QuantileRegressor(quantile=q, alpha=0) for q in (0.05, 0.95))
+    >>> score = cpstat.Quantiles(lower=low, upper=high)
+    >>> model = cpstat.InductiveCP(Ridge(), nonconformity=score, random_state=0).fit(X, y)
+    >>> print(model.predict_interval([[2], [8]]).widths.round())
+    [ 7. 27.]
     """
 
     alpha: float = 0.1

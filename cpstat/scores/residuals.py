@@ -118,21 +118,53 @@ def as_limits(limits: Any) -> tuple[float, float] | None:
 
 @dataclass(frozen=True)
 class Residual(BandScore):
-    """A regressor's error, perhaps divided by an estimate of how hard the row is.
+    """Score a regressor's error, divided if asked by an estimate of the row's difficulty.
+
+    A poor estimate of difficulty costs width, and does not weaken the guarantee of an inductive or
+    aggregated predictor.
 
     Parameters
     ----------
-    difficulty
-        None for one width. ``"model"`` predicts the size of the error with a second forest,
-        ``"neighbours"`` with the 25 nearest training rows, and a regressor of your own with that.
-        ``"trees"`` takes the standard deviation of a forest's trees.
-    side
-        ``"both"`` is symmetric. ``"signed"`` gives each end its own quantile and half of alpha,
-        and unlocks predictive distributions. ``"upper"`` and ``"lower"`` give only that bound.
-    limits
-        The least and greatest possible y, to which intervals are cut.
-    floor
-        This share of the mean difficulty is added to each, so that no interval shrinks to nothing.
+    difficulty : {"model", "neighbours", "trees"} or estimator, default None
+        None gives all rows one width. ``"model"`` predicts the size of the error with a second
+        forest, ``"neighbours"`` with the mean error of the 25 nearest training rows, and a
+        regressor of your own with that regressor. ``"trees"`` takes the standard deviation of a
+        forest's trees. As ``nonconformity``, the three named ones are ``"normalised"``,
+        ``"neighbours"`` and ``"tree_spread"``.
+    side : {"both", "signed", "upper", "lower"}, default "both"
+        ``"both"`` is symmetric. ``"signed"`` gives each end its own quantile and half of alpha, and
+        allows predictive distributions. ``"upper"`` and ``"lower"`` give only that bound, with all
+        of alpha.
+    limits : tuple of float, default None
+        The least and greatest possible y, to which intervals are cut. Either may be None or
+        infinite. A calibration outcome beyond them is an error.
+    floor : float, default 0.1
+        The share of the mean difficulty that is added to each row's, so that no interval shrinks to
+        nothing.
+
+    Attributes
+    ----------
+    task : str
+        Always ``"regression"``.
+    difficulty_ : object or None
+        The model of difficulty. It is set on the copy that a predictor fits, and not on this one.
+    floor_ : float
+        The amount added to each difficulty, likewise set on the fitted copy.
+
+    Examples
+    --------
+    The noise grows with the feature, and so do the intervals.
+
+    >>> import numpy as np
+    >>> from sklearn.linear_model import Ridge
+    >>> import cpstat
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(1, 9, size=(2000, 1))
+    >>> y = X[:, 0] * (2 + rng.normal(size=2000))
+    >>> score = cpstat.Residual("neighbours")
+    >>> model = cpstat.InductiveCP(Ridge(), nonconformity=score, random_state=0).fit(X, y)
+    >>> print(model.predict_interval([[2], [8]]).widths.round())
+    [ 9. 33.]
     """
 
     difficulty: Any = None

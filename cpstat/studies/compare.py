@@ -154,20 +154,69 @@ def compare(
 
     Parameters
     ----------
-    predictors
-        A dict by name, or a list. Copies are fitted, with a ``random_state`` for each split.
-    groups
-        Rows with the same value stay on one side, and one random row stands for each test group.
-    weights
-        A function of X, or a column. Test rows count by it, as under a covariate shift.
-    test_size
+    predictors : dict or list
+        Conformal predictors by name, or a list of them, which are then named by their class. All
+        are classifiers, or all regressors. Copies are fitted.
+    X : array_like, DataFrame or sparse matrix
+        The features, a row per observation, in any form that the estimator takes.
+    y : array_like of shape (n,)
+        The outcome or label of each row.
+    alpha : float, default 0.1
+        The error rate asked of each predictor.
+    groups : array_like of shape (n,), default None
+        The group of each row. Groups stay on one side of a split, and one random row stands for
+        each test group.
+    weights : callable, str or int, default None
+        A function of ``X``, or a column, by which test rows count, as under a covariate shift.
+    n_splits : int, default 20
+        The number of random splits, at least 2.
+    test_size : float or int, default 0.25
         The share or number of rows, or of groups, held out in each split.
-    n_jobs, scheduler
-        The number of local processes, or a Dask scheduler's address or ``Client``.
-    checkpoint
-        A file that keeps each run as it ends. The same call then fits only the runs that it
-        lacks, and the first split, which shows whether the stored ones still hold.
-        With ``random_state=None``, the seed is the one with which the file was begun.
+    n_jobs : int, default None
+        The number of local processes, or -1 for one per core. None is one, unless a joblib context
+        sets another.
+    scheduler : str or distributed.Client, default None
+        A Dask scheduler's address or client, in place of ``n_jobs``. The data travel to its
+        workers.
+    checkpoint : path-like, default None
+        A file that keeps each run as it ends. The same call then fits only the runs that it lacks,
+        and the first split, which shows whether the stored ones still hold.
+    progress : bool, default False
+        Whether to show a progress bar.
+    random_state : int, numpy.random.Generator or numpy.random.RandomState, default None
+        Fixes the splits, and replaces each predictor's own seed. With None and a checkpoint, the
+        seed is the one with which the file was begun.
+
+    Returns
+    -------
+    Comparison
+        Each predictor's coverage and size with 95% intervals, their paired differences, and the
+        recommendation.
+
+    Notes
+    -----
+    The intervals are approximate t intervals for the mean over all splits of these rows. They do
+    not allow for drawing another sample, and are not adjusted for their number.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.linear_model import Ridge
+    >>> import cpstat
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(2000, 2))
+    >>> y = X[:, 0] + rng.normal(size=2000)
+    >>> predictors = {
+    ...     "split": cpstat.InductiveCP(Ridge()),
+    ...     "cautious": cpstat.AggregatedCP(Ridge(), n_components=3, merge="twice_mean"),
+    ... }
+    >>> result = cpstat.compare(predictors, X, y, n_splits=5, random_state=0)
+    >>> result.recommended
+    'split'
+    >>> print(result.to_frame()[["predictor", "coverage", "size"]].round(2))
+      predictor  coverage  size
+    0     split      0.89  3.25
+    1  cautious      0.96  3.99
     """
     named = _by_name(predictors)
     classify = _shared_task(named)

@@ -37,13 +37,73 @@ def disagreement_curve(
     n_jobs: int | None = None,
     random_state: RandomState = None,
 ) -> Check:
-    """Refit an aggregated predictor at growing sizes (Linusson et al., Definition 5).
+    """Estimate how fast an aggregate's components come to agree as the sample grows.
 
-    A fifth of the rows is held out, and the disagreement is the mean squared difference of two
-    components' ranks there. ``sizes`` are numbers of training rows, or of groups; by default five,
-    doubling up to all that remain. The statistic is the slope of log disagreement on log size:
-    -1 is calibration noise alone, and 0 is no gain from more rows. Show the result in a report
-    with ``audit(evidence, also=[curve])``.
+    It refits the predictor at several sizes, for Definition 5 of [1]_. A fifth of the rows is held
+    out, and the disagreement is the mean squared difference of two components' ranks there. To show
+    the result in a report, pass it in the ``also`` of `audit`.
+
+    Parameters
+    ----------
+    predictor : CrossCP, BootstrapCP or AggregatedCP
+        The predictor, of which copies are fitted. It needs 2 or more components.
+    X : array_like, DataFrame or sparse matrix
+        The features, a row per observation, in any form that the estimator takes.
+    y : array_like of shape (n,)
+        The outcome or label of each row.
+    groups : array_like of shape (n,), default None
+        The group of each row. Groups are kept whole, and sizes then count groups.
+    sizes : sequence of int, default None
+        Two or more numbers of training rows. None gives up to five, of at least 30, that double up
+        to all the rows not held out.
+    n_repeats : int, default 3
+        The number of random splits, at least 2.
+    n_jobs : int, default None
+        The number of joblib workers for the fits, or -1 for one per core. None is one, unless a
+        joblib context sets another. It changes no result.
+    random_state : int, numpy.random.Generator or numpy.random.RandomState, default None
+        Seeds the splits and the fits. None takes the predictor's seed.
+
+    Returns
+    -------
+    Check
+        The check ``disagreement_curve``. Its statistic is the slope of log disagreement on log
+        size: -1 is calibration noise alone, and 0 is no gain from more rows. It is an estimate, so
+        it has no p-value. The verdict is ``"consistent"`` if the slope's interval lies below -0.2,
+        ``"miscalibrated"`` if it lies above, and otherwise ``"inconclusive"``.
+
+    Notes
+    -----
+    The keys of ``details`` are:
+
+    ``sizes``
+        The training sizes, in increasing order.
+    ``disagreement``
+        The disagreement at each size, averaged over the repeats.
+    ``calibration_noise``
+        What one fixed model would show at each size.
+    ``slope_interval``
+        An approximate 95% interval for the slope: a t interval over the repeats.
+
+    References
+    ----------
+    .. [1] Linusson, Norinder, Boström, Johansson and Löfström (2017), "On the Calibration of
+       Aggregated Conformal Predictors".
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.linear_model import Ridge
+    >>> import cpstat
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(2000, 2))
+    >>> y = X[:, 0] + rng.normal(size=2000)
+    >>> predictor = cpstat.CrossCP(Ridge(), n_folds=5)
+    >>> curve = cpstat.disagreement_curve(predictor, X, y, random_state=0)
+    >>> curve.details["sizes"]
+    (100, 200, 400, 800, 1600)
+    >>> print(curve.verdict, round(curve.statistic, 1))
+    consistent -1.0
     """
     if not hasattr(predictor, "component_p_values"):
         raise TypeError(

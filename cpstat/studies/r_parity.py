@@ -48,11 +48,73 @@ def check_r_parity(
     nu: float = 0.05,
     random_state: RandomState = 0,
 ) -> Check:
-    """Compare ``ForestOOB`` with R, exactly on one R forest and statistically on scikit-learn's.
+    """Compare cpstat's out-of-bag intervals with those from R's randomForest, on your data.
 
-    ``estimator`` is the scikit-learn regression forest to compare; by default one that matches
-    R's settings. Both grow ``ntree`` trees: the estimator's number, or 100. The statistic is the
-    distance between its predictions and R's, over that between two seeds in R.
+    The exact part compares `ForestOOB` with plain R code on one R forest. The statistical part
+    compares a scikit-learn forest's predictions with R's. Half of the rows, and at most 500, are
+    held out. It needs R, its randomForest package and rpy2.
+
+    Parameters
+    ----------
+    X : array_like or DataFrame
+        The features of 40 or more rows. Gaps are filled, since R takes none.
+    y : array_like of shape (n,)
+        The numeric outcome of each row.
+    estimator : estimator, default None
+        The scikit-learn regression forest to compare. None is one that matches R's settings.
+    ntree : int, default None
+        The number of trees in every forest. None is the estimator's number, or 100.
+    n_seeds : int, default 4
+        The number of forests grown by each library, at least 2.
+    alpha : float, default 0.1
+        The error rate of the intervals that are compared.
+    nu : float, default 0.05
+        The share at which the stability epsilon is compared.
+    random_state : int, numpy.random.Generator or numpy.random.RandomState, default 0
+        Seeds the split and the forests.
+
+    Returns
+    -------
+    Check
+        The check ``r_parity``, whose statistic is ``distance_to_r`` over ``distance_within_r``. It
+        has no p-value. The verdict is ``"consistent"`` if both parts pass, and otherwise
+        ``"violated"``.
+
+    Notes
+    -----
+    The keys of ``details`` are:
+
+    ``exact_passed``
+        Whether ``largest_relative_difference`` is at most 1e-10.
+    ``statistical_passed``
+        Whether the statistic is at most 1.5. That limit is a convention, and not a test.
+    ``largest_difference_in_errors``
+        The largest absolute difference from plain R in the out-of-bag errors.
+    ``largest_difference_in_intervals``, ``largest_difference_in_epsilon``
+        The same for the ends of the intervals, and for epsilon.
+    ``largest_relative_difference``
+        The largest of those three, over the largest absolute y.
+    ``distance_within_r``
+        The root mean square difference between the predictions of two R forests.
+    ``distance_to_r``
+        The same between a scikit-learn forest and an R forest.
+    ``width_range_in_r``, ``width_range_in_sklearn``
+        The least and greatest width of the intervals over the seeds, in each library.
+    ``epsilon_range_in_r``, ``epsilon_range_in_sklearn``
+        The same for epsilon.
+    ``trees``, ``seeds``, ``training_rows``
+        The numbers of trees, seeds and training rows used.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import cpstat
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(200, 3))
+    >>> y = X[:, 0] + rng.normal(size=200)
+    >>> check = cpstat.check_r_parity(X, y, ntree=50, n_seeds=2)
+    >>> check.verdict, check.details["exact_passed"]
+    ('consistent', True)
     """
     data, seed = Data.of(X, y, None, classify=False), as_seed(random_state)
     if len(data) < _FEWEST_ROWS:

@@ -41,6 +41,20 @@ class _RForest(BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Grow the forest in R.
+
+        Parameters
+        ----------
+        X : array_like or DataFrame
+            The n training rows, with no missing values.
+        y : array_like of shape (n,)
+            The outcome or label of each row.
+
+        Returns
+        -------
+        self
+            The fitted forest.
+        """
         frame, classify = as_frame(X), is_classifier(self)
         n, p = frame.shape
         target = self._target(y)
@@ -75,7 +89,25 @@ class _RForest(BaseEstimator):
 
     @classmethod
     def from_r(cls, forest: Any) -> Self:
-        """Adopt a forest fitted in R with keep.inbag=TRUE: an rpy2 object, or a saveRDS file."""
+        """Adopt a forest that was fitted in R.
+
+        Parameters
+        ----------
+        forest : path-like or rpy2 object
+            A randomForest fitted with ``keep.inbag=TRUE``, or the file in which ``saveRDS`` stored
+            one. R reads the file, so it must be one that you trust.
+
+        Returns
+        -------
+        RForestRegressor or RForestClassifier
+            The fitted forest, ready for `ForestOOB.calibrate`.
+
+        Raises
+        ------
+        ValueError
+            If the forest is for the other task, or R's ``predict`` differs from what its trees
+            give.
+        """
         if isinstance(forest, str | PathLike):
             path = Path(forest).expanduser().resolve(strict=True)
             stored = call_r("bridge.R", "read_forest", str(path))
@@ -139,7 +171,18 @@ class _RForest(BaseEstimator):
         self.inbag_ = inbag.reshape(-1, n).T.astype(np.uint16)
 
     def encode(self, X: Any) -> Array:
-        """The matrix that R is given, with each factor as its codes."""
+        """Convert rows to the matrix that R is given, with each factor as its codes.
+
+        Parameters
+        ----------
+        X : array_like or DataFrame
+            The m rows, with the columns that the forest was fitted on.
+
+        Returns
+        -------
+        ndarray of shape (m, n_features)
+            The numbers, with levels counted from 1.
+        """
         return encode(self._columns, X, hasattr(self, "feature_names_in_"))
 
     def _tree_blocks(self, X: Any) -> Any:
@@ -150,11 +193,39 @@ class _RForest(BaseEstimator):
             yield np.ascontiguousarray(flat.reshape(trees, -1).T) - is_classifier(self)
 
     def predict_trees(self, X: Any) -> Array:
-        """(rows, trees): each tree's prediction, or its vote as a position in ``classes_``."""
+        """Predict each row with each tree.
+
+        Parameters
+        ----------
+        X : array_like or DataFrame
+            The m rows, with the columns that the forest was fitted on.
+
+        Returns
+        -------
+        ndarray of shape (m, ntree)
+            Each tree's prediction, or its vote as a position in ``classes_``.
+        """
         return np.concatenate(list(self._tree_blocks(X)))
 
     def single_tree(self, n: int) -> tuple[Any, int, float, bool]:
-        """A one-tree forest that uses every row it is given; and the bags that this one draws."""
+        """Give a one-tree forest and this forest's way of drawing bags, for bagging whole groups.
+
+        Parameters
+        ----------
+        n : int
+            The number of training rows.
+
+        Returns
+        -------
+        tree : RForestRegressor or RForestClassifier
+            An unfitted forest of one tree, which uses every row that it is given.
+        n_trees : int
+            The number of trees of this forest.
+        share : float
+            The size of a bag, as a share of ``n``.
+        replace : bool
+            Whether bags are drawn with replacement.
+        """
         tree = clone(self).set_params(ntree=1, replace=False, sampsize="all", random_state=None)
         return tree, as_count(self.ntree, "ntree"), self._bag_size(n) / n, self.replace
 
@@ -165,21 +236,57 @@ class _RForest(BaseEstimator):
 
 
 class RForestRegressor(RegressorMixin, _RForest):
-    """A regression forest grown by R's randomForest. Text and categorical columns are factors.
+    """Grow a regression forest with R's randomForest, as a scikit-learn estimator.
 
     Parameters
     ----------
-    ntree, mtry, nodesize, sampsize, replace
-        As in R, with R's defaults. ``sampsize="all"`` is the number of rows.
-    random_state
+    ntree : int, default 500
+        The number of trees.
+    mtry : int, default None
+        The number of columns tried at each split. None is a third of them, rounded down, and at
+        least 1.
+    nodesize : int, default None
+        R's least size of a terminal node. None is 5.
+    sampsize : int or "all", default None
+        The number of rows drawn for each tree. ``"all"`` is the number of training rows. None is
+        that too with replacement, and 63.2% of it without.
+    replace : bool, default True
+        Whether rows are drawn with replacement.
+    random_state : int, numpy.random.Generator or numpy.random.RandomState, default None
         A whole number gives the forest that follows ``set.seed`` of that number in R. The R
         session's own random state is left as it was.
 
     Attributes
     ----------
-    inbag_, y_, mtry_
-    forest_
+    inbag_ : ndarray of shape (n, ntree)
+        How often each training row was drawn for each tree.
+    y_ : ndarray of shape (n,)
+        The training outcomes.
+    mtry_ : int
+        The number of columns tried at each split.
+    forest_ : object
         The R object, serialised.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray
+        The column names, if the training rows had any.
+
+    Notes
+    -----
+    It needs R, its randomForest package and rpy2. Text and categorical columns become factors, of
+    up to 53 levels. A level not seen in training is read as the commonest, or for an adopted forest
+    the first, with a warning. Missing values are an error.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import cpstat
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(200, 2))
+    >>> y = X[:, 0] + rng.normal(size=200)
+    >>> forest = cpstat.RForestRegressor(ntree=50, random_state=7)
+    >>> cpstat.ForestOOB(forest).fit(X, y).estimator_.inbag_.shape
+    (200, 50)
     """
 
     def _target(self, y: Any) -> Array:
@@ -189,6 +296,18 @@ class RForestRegressor(RegressorMixin, _RForest):
         return self.y_
 
     def predict(self, X: Any) -> Array:
+        """Predict each row's outcome as the mean over the trees.
+
+        Parameters
+        ----------
+        X : array_like or DataFrame
+            The m rows, with the columns that the forest was fitted on.
+
+        Returns
+        -------
+        ndarray of shape (m,)
+            The predictions.
+        """
         return np.concatenate([trees.mean(axis=1) for trees in self._tree_blocks(X)])
 
     def _predicts(self, X: pd.DataFrame, own: Array) -> bool:
@@ -196,7 +315,62 @@ class RForestRegressor(RegressorMixin, _RForest):
 
 
 class RForestClassifier(ClassifierMixin, _RForest):
-    """A classification forest grown by R's randomForest; see ``RForestRegressor``."""
+    """Grow a classification forest with R's randomForest, as a scikit-learn estimator.
+
+    Parameters
+    ----------
+    ntree : int, default 500
+        The number of trees.
+    mtry : int, default None
+        The number of columns tried at each split. None is the square root of their number, rounded
+        down.
+    nodesize : int, default None
+        R's least size of a terminal node. None is 1.
+    sampsize : int or "all", default None
+        The number of rows drawn for each tree. ``"all"`` is the number of training rows. None is
+        that too with replacement, and 63.2% of it without.
+    replace : bool, default True
+        Whether rows are drawn with replacement.
+    random_state : int, numpy.random.Generator or numpy.random.RandomState, default None
+        A whole number gives the forest that follows ``set.seed`` of that number in R. The R
+        session's own random state is left as it was.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The labels, in the order of the columns of `predict_proba`.
+    cutoff_ : ndarray
+        Each class's cutoff, only for an adopted forest whose cutoffs are unequal.
+    inbag_ : ndarray of shape (n, ntree)
+        How often each training row was drawn for each tree.
+    y_ : ndarray of shape (n,)
+        The training outcomes.
+    mtry_ : int
+        The number of columns tried at each split.
+    forest_ : object
+        The R object, serialised.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray
+        The column names, if the training rows had any.
+
+    Notes
+    -----
+    It needs R, its randomForest package and rpy2. Text and categorical columns become factors, of
+    up to 53 levels. A level not seen in training is read as the commonest, or for an adopted forest
+    the first, with a warning. Missing values are an error.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import cpstat
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(200, 2))
+    >>> y = np.where(X[:, 0] > 0, "yes", "no")
+    >>> forest = cpstat.RForestClassifier(ntree=50, random_state=7).fit(X, y)
+    >>> forest.predict([[-2, 0], [2, 0]]).tolist()
+    ['no', 'yes']
+    """
 
     def _target(self, y: Any) -> Array:
         self.y_ = column_or_1d(y).copy()
@@ -207,7 +381,18 @@ class RForestClassifier(ClassifierMixin, _RForest):
         return codes
 
     def predict_proba(self, X: Any) -> Array:
-        """The share of the trees that vote for each of ``classes_``."""
+        """Give the share of the trees that vote for each class.
+
+        Parameters
+        ----------
+        X : array_like or DataFrame
+            The m rows, with the columns that the forest was fitted on.
+
+        Returns
+        -------
+        ndarray of shape (m, n_classes)
+            A column for each of ``classes_``.
+        """
         shares = [
             np.stack([(votes == k).mean(axis=1) for k in range(len(self.classes_))], axis=1)
             for votes in self._tree_blocks(X)
@@ -215,9 +400,20 @@ class RForestClassifier(ClassifierMixin, _RForest):
         return np.concatenate(shares)
 
     def predict(self, X: Any) -> Array:
-        """The label with most votes, each divided by its cutoff if an adopted forest has them.
+        """Predict the label with most votes.
 
-        Where R breaks a tie at random, this takes the first.
+        If an adopted forest has cutoffs, the votes are first divided by them. Where R breaks a tie
+        at random, this takes the first label.
+
+        Parameters
+        ----------
+        X : array_like or DataFrame
+            The m rows, with the columns that the forest was fitted on.
+
+        Returns
+        -------
+        ndarray of shape (m,)
+            The labels.
         """
         winners = self._weighed_votes(X).argmax(axis=1)
         return self.classes_[winners]
