@@ -36,7 +36,7 @@ def executed(page: Path) -> str:
             exec(compile(block[1], page.name, "exec"), namespace)
         parts = [block[0]]
         if text := printed.getvalue().rstrip():
-            parts.append(f"```output\n{text}\n```")
+            parts.append(f"```text\n{text}\n```")
         for number in plt.get_fignums():
             plt.figure(number).savefig(picture := io.BytesIO(), format="png", dpi=100)
             address = "data:image/png;base64," + base64.b64encode(picture.getvalue()).decode()
