@@ -15,9 +15,11 @@ from cpstat.predictors.forest import ForestOOB
 from cpstat.predictors.inductive import InductiveCP
 from cpstat.predictors.jackknife import CVPlus, Jackknife, JackknifePlus, JackknifePlusAB
 from cpstat.predictors.transductive import TransductiveCP
-from cpstat.results import Audit, Check, Intervals, Sets, Stability, StabilityBound
+from cpstat.results.audit import Audit, Check
 from cpstat.results.comparison import Comparison
+from cpstat.results.predictions import Intervals, Sets
 from cpstat.results.reproduction import Reproduction
+from cpstat.results.stability import Stability, StabilityBound
 from cpstat.saving.archive import load, save
 from cpstat.saving.audits import read_audit
 from cpstat.scores.catalogue import *

@@ -29,8 +29,9 @@ from cpstat.guarantees import Guarantee, nominal, unproved
 from cpstat.models.estimators import require_finite
 from cpstat.models.forests.bagging import OutOfBag
 from cpstat.report.text import value_text
-from cpstat.results import Intervals, Stability, StabilityBound
 from cpstat.results.audit import Remark
+from cpstat.results.predictions import Intervals
+from cpstat.results.stability import Stability, StabilityBound
 from cpstat.warning import warn
 
 FOREST_STEPS = (

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
-from sklearn.base import is_classifier
 
 from cpstat.advice.wording import ESTIMATED, code
 from cpstat.calibration.mondrian import KEYWORDS, mondrian_parts
@@ -19,7 +18,7 @@ from cpstat.evidence.record import Evidence, Method
 from cpstat.frozen import Result
 from cpstat.predictors.aggregated import RecalibratedCP
 from cpstat.report.text import paragraph
-from cpstat.scores.catalogue import as_score, name_of
+from cpstat.scores.catalogue import as_score
 
 
 @dataclass(frozen=True, repr=False)
@@ -109,7 +108,8 @@ class Remedy(Result):
         >>> print(hard > 2 * easy)
         True
         """
-        method = self._method_of(model)
+        now = self._for(model)
+        method, changes = now.method, dict(now.settings)
         if method.grouped and groups is None:
             raise ValueError(
                 "This predictor was fitted with groups, and would lose its coverage without them. "
@@ -117,12 +117,11 @@ class Remedy(Result):
             )
         if "recalibrate" in self.settings:
             return RecalibratedCP(_changed(model, {})).fit(X, y, groups)
-        inner, changes = model.estimator if method.wraps else model, dict(self.settings)
+        inner = model.estimator if method.wraps else model
         if "mondrian" in changes:
-            changes["mondrian"] = joined_mondrian(inner.mondrian, changes["mondrian"])
-        if "nonconformity" in changes:
-            score = as_score(inner.nonconformity, is_classifier(model)).adaptive()
-            changes["nonconformity"] = (name_of(score) or score) if score else inner.nonconformity
+            changes["mondrian"] = _joined(inner.mondrian, self.settings["mondrian"])
+        if isinstance(changes.get("nonconformity"), Mapping):
+            changes["nonconformity"] = as_score(inner.nonconformity, False).adaptive()
         if "weights" in changes:
             if X_new is None:
                 raise ValueError(
@@ -133,19 +132,21 @@ class Remedy(Result):
         new = _changed(model, {"estimator": new}) if method.wraps else new
         return getattr(new, str(method.verb))(X, y, groups)
 
-    def _method_of(self, model: Any) -> Method:
-        """How the model was made, if this remedy applies to it."""
-        method = getattr(model, "method_", None)
+    def _for(self, model: Any) -> "Remedy":
+        """The same remedy for the model as it is now, which other remedies may have changed."""
+        method, settings = getattr(model, "method_", None), dict(self.settings)
         if not isinstance(method, Method):
-            raise TypeError(
-                f"A remedy applies to the fitted predictor that was audited; got {model!r}."
-            )
-        if closed := [name for name in self.settings if name not in method.options]:
+            raise TypeError(f"A remedy needs the fitted predictor that was audited; got {model!r}.")
+        if closed := [name for name in settings if name not in method.options]:
             raise ValueError(
                 f"{closed[0]} does not apply to this {method.name} with its present settings. "
                 "Audit it again, for the remedies that do."
             )
-        return method
+        if "mondrian" in settings:
+            settings["mondrian"] = _joined(method.settings["mondrian"], settings["mondrian"])
+        if "nonconformity" in settings:
+            settings["nonconformity"] = method.adaptive_score
+        return Remedy(self.text, {k: v for k, v in settings.items() if v is not None}, method)
 
     def to_frame(self) -> pd.DataFrame:
         """Convert the remedy to a data frame.
@@ -161,7 +162,7 @@ class Remedy(Result):
         return paragraph(f"{self.text}: `{self.code}`")
 
 
-def joined_mondrian(earlier: Any, added: Any) -> Any:
+def _joined(earlier: Any, added: Any) -> Any:
     """Categories add up. A lone keyword stays bare, since in a list it could name a column."""
     parts = [part for part in mondrian_parts(added) if part is not None]
     parts = mondrian_parts([*mondrian_parts(earlier), *parts])

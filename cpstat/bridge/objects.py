@@ -15,9 +15,11 @@ from cpstat.advice.wording import snake_case
 from cpstat.calibration.weights import EstimatedWeights
 from cpstat.evidence.record import Categories, Evidence
 from cpstat.models.r.values import to_r
-from cpstat.results import Audit, Intervals, Sets, Stability
+from cpstat.results.audit import Audit
 from cpstat.results.comparison import Comparison
+from cpstat.results.predictions import Intervals, Sets
 from cpstat.results.reproduction import Reproduction
+from cpstat.results.stability import Stability
 from cpstat.saving.archive import from_bytes, to_bytes
 from cpstat.saving.pickles import from_pickle
 from cpstat.warning import VersionWarning, warn

@@ -9,10 +9,9 @@ from typing import Any
 from sklearn.utils import all_estimators
 
 from cpstat import api
-from cpstat.advice.remedies import Remedy, joined_mondrian
+from cpstat.advice.remedies import Remedy
 from cpstat.advice.wording import code
 from cpstat.checks.diagnostic import Diagnostic
-from cpstat.frozen import freeze
 from cpstat.models.estimators import seeded_clone
 
 
@@ -42,15 +41,8 @@ def afresh(result: Any) -> Any:
 
 
 def remedy_code(remedy: Remedy, model: Any) -> str:
-    """For this model as it is now, which other remedies may have changed."""
-    method, settings = remedy._method_of(model), dict(remedy.settings)
-    if "mondrian" in settings:
-        earlier, added = method.settings["mondrian"], settings["mondrian"]
-        settings["mondrian"] = freeze(joined_mondrian(earlier, added))
-    if "nonconformity" in settings:
-        settings["nonconformity"] = method.adaptive_score
-    settings = {name: value for name, value in settings.items() if value is not None}
-    return code(replace(method, language="r"), settings)
+    now = remedy._for(model)
+    return code(replace(now.method, language="r"), now.settings)
 
 
 def own_check(name: str, found: dict[str, Any]) -> type:

@@ -82,8 +82,10 @@ class Partition:
         ]
 
     def _is_quantity(self, by: Any, values: pd.Series) -> bool:
-        many = not callable(by) and values.nunique() > MOST_CODES
-        return values.dtype.kind in "iufM" and (many or not isinstance(self.edges, int))
+        given, alone = not isinstance(self.edges, int), len(self.columns) + self.by_prediction == 1
+        # Beside other parts, given edges are for those, and a function's values stay categories.
+        cut = given and alone if callable(by) else given or values.nunique() > MOST_CODES
+        return values.dtype.kind in "iufM" and cut
 
     def chooses_edges(self, X: Any) -> bool:
         """Whether any bins are quantiles, which must not come from the calibration rows."""

@@ -22,7 +22,7 @@ from cpstat.checks.diagnostic import Case, Diagnostic
 from cpstat.evidence.record import Components, Evidence
 from cpstat.report.charts import Chart, Layer
 from cpstat.report.text import percent, value_text
-from cpstat.results import Check
+from cpstat.results.audit import Check
 
 FEWEST_ROWS = 10
 NEEDS_COMPONENTS = (

@@ -1,10 +1,8 @@
 """Run every check that applies, control the chance of a false alarm, and put it all in words."""
 
 import math
-import platform
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from importlib import import_module
 from typing import Any
 
 from statsmodels.stats.multitest import multipletests
@@ -14,9 +12,8 @@ from cpstat.checks.diagnostic import Case, Diagnostic
 from cpstat.checks.sizes import size_summary
 from cpstat.evidence.record import Evidence
 from cpstat.report.disclosure import MIN_CELL_SIZE, disclosed
-from cpstat.results import VERDICTS, Audit, Check
-from cpstat.results.audit import Remark
-from cpstat.version import __version__
+from cpstat.results.audit import VERDICTS, Audit, Check, Remark
+from cpstat.version import versions
 
 # The share of the significance for searches, so that false findings are rare too.
 FINDINGS_SHARE = 0.2
@@ -238,10 +235,6 @@ def _provenance(
     evidence: Evidence, source: Mapping[str, Any], min_cell_size: int
 ) -> dict[str, Any]:
     n = evidence.n_calibration
-    libraries = {"NumPy": "numpy", "SciPy": "scipy", "scikit-learn": "sklearn", "pandas": "pandas"}
-    versions = {"cpstat": __version__, "Python": platform.python_version()}
-    versions |= {name: import_module(module).__version__ for name, module in libraries.items()}
-    versions["statsmodels"] = import_module("statsmodels").__version__
     return {
         **evidence.provenance,
         "Calibration rows" + ("" if evidence.exact else " (effective)"): (
@@ -252,5 +245,5 @@ def _provenance(
             key: v if isinstance(v, int | float) else disclosed(v, min_cell_size)
             for key, v in source.items()
         },
-        "Versions": ", ".join(f"{name} {version}" for name, version in versions.items()),
+        "Versions": versions(),
     }

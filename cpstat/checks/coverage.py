@@ -21,7 +21,7 @@ from cpstat.evidence.record import Evidence
 from cpstat.report.charts import Chart, Layer
 from cpstat.report.disclosure import WITHHELD, may_name
 from cpstat.report.text import percent
-from cpstat.results import Check
+from cpstat.results.audit import Check
 
 SHORTFALL_ADVICE = (
     "Do not rely on these predictions. Check that the model never saw the calibration rows, that "

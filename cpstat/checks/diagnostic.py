@@ -13,8 +13,7 @@ from cpstat.data.rows import column_in
 from cpstat.evidence.record import Evidence
 from cpstat.report.charts import Chart
 from cpstat.report.disclosure import MIN_CELL_SIZE
-from cpstat.results import Check
-from cpstat.results.audit import Remark
+from cpstat.results.audit import Check, Remark
 
 QUESTIONS = ("coverage", "calibration", "subgroups", "usefulness", "assumptions")
 ROLES = ("promise", "search", "explanation")

@@ -22,8 +22,7 @@ from cpstat.evidence.record import Evidence
 from cpstat.report.charts import Chart, Layer
 from cpstat.report.disclosure import MIN_CELL_SIZE, may_name
 from cpstat.report.text import percent, value_text
-from cpstat.results import Check
-from cpstat.results.audit import Remark
+from cpstat.results.audit import Check, Remark
 
 FRESH_ROWS = "Calibrate again on labelled rows like those you will predict."
 # With fewer test rows, only a gross change would show.

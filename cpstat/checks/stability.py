@@ -11,7 +11,7 @@ from cpstat.checks.diagnostic import Case, Diagnostic
 from cpstat.evidence.record import Evidence, StabilityRecord
 from cpstat.report.charts import Chart, Layer
 from cpstat.report.text import lower_percent, percent, value_text
-from cpstat.results import Check
+from cpstat.results.audit import Check
 
 # An epsilon below this share of the half-width is of little practical weight.
 SMALL_SHARE = 0.1

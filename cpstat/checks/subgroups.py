@@ -20,7 +20,7 @@ from cpstat.evidence.record import Evidence
 from cpstat.report.charts import Chart, Layer
 from cpstat.report.disclosure import MIN_CELL_SIZE
 from cpstat.report.text import percent
-from cpstat.results import Check
+from cpstat.results.audit import Check
 
 MOST_ROWS = 100_000
 # With fewer errors than this, a half of the rows with twice the error rate would often be missed.

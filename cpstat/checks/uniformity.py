@@ -22,7 +22,7 @@ from cpstat.checks.coverage import CoverageTest, PromiseTest
 from cpstat.checks.diagnostic import Case
 from cpstat.evidence.record import Evidence
 from cpstat.report.charts import Chart, Layer
-from cpstat.results import Check
+from cpstat.results.audit import Check
 
 SHAPES = {
     "too small": "more errors than asked at most levels",

@@ -8,9 +8,15 @@ from collections.abc import Iterable, Iterator, Sequence
 import click
 from click.core import ParameterSource
 
-from cpstat.cli.models import ENSEMBLES, FORESTS
 from cpstat.cli.options import Given
-from cpstat.cli.predictors import METHODS, STABILITY_OPTIONS, STABLE, needs_forest
+from cpstat.cli.predictors import (
+    ENSEMBLES,
+    FORESTS,
+    METHODS,
+    STABILITY_OPTIONS,
+    STABLE,
+    needs_forest,
+)
 
 
 def flag(option: str) -> str:

@@ -40,8 +40,8 @@ from cpstat.data.rows import (
 from cpstat.data.seen import SeenRows
 from cpstat.guarantees import claimed
 from cpstat.report.disclosure import Quoting
-from cpstat.results import Sets
 from cpstat.results.audit import Remark
+from cpstat.results.predictions import Sets
 
 
 def completed(

@@ -2,7 +2,6 @@
 
 import json
 import os
-import platform
 import tempfile
 from importlib import import_module
 from numbers import Integral
@@ -13,7 +12,7 @@ from cpstat.arrays.inputs import RandomState, as_seed, require_choice
 from cpstat.papers.repeats import Runner
 from cpstat.report.pages import render
 from cpstat.results.reproduction import QUICK, Reproduction
-from cpstat.version import __version__
+from cpstat.version import versions
 
 PAPERS = ("linusson2017", "wang2023")
 PAGE, CLAIMS, FIGURE = "index.html", "claims.json", "figure-{}.png"
@@ -75,7 +74,6 @@ def reproduce(
     folder = _check_folder(out, paper)
 
     found = study.run(study.QUICK if quick else study.FULL, Runner(seed, n_jobs, progress))
-    libraries = ("numpy", "scipy", "sklearn")
     result = Reproduction(
         paper=paper,
         citation=study.CITATION,
@@ -88,11 +86,7 @@ def reproduce(
         provenance={
             "Command": f"cpstat reproduce {paper} --out DIR --seed {seed}"
             + (" --quick" if quick else ""),
-            "Versions": [
-                f"cpstat {__version__}",
-                f"Python {platform.python_version()}",
-                *(f"{name} {import_module(name).__version__}" for name in libraries),
-            ],
+            "Versions": versions(),
         },
     )
     _write_folder(result, folder)

@@ -20,8 +20,8 @@ from cpstat.papers.repeats import Findings, Runner, Trial
 from cpstat.predictors.forest import ForestOOB
 from cpstat.predictors.jackknife import Jackknife, JackknifePlus, JackknifePlusAB
 from cpstat.report.charts import Chart
-from cpstat.results import Stability
 from cpstat.results.reproduction import Claim, Panels, Table
+from cpstat.results.stability import Stability
 
 ALPHA, NU, EPSILON = 0.1, 0.05, 0.01
 # R's defaults, as nearly as scikit-learn can match them.

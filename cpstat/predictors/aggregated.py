@@ -180,7 +180,7 @@ class CrossCP(AggregateMixin, ConformalPredictor):
     mondrian_bins : int or array_like, default 5
         The number of about equally filled bins into which ``mondrian`` cuts a regressor's
         prediction, or a numeric column with over 20 values. Or the edges of the bins, which then
-        cut every numeric part of ``mondrian``.
+        cut the prediction and every numeric column, or a function's numbers if it stands alone.
     weights : callable, str or int, default None
         Weights for covariate shift: a function of ``X``, or the name or position of a column,
         proportional to the density of new rows over that of the rows given here. See
@@ -315,7 +315,7 @@ class BootstrapCP(AggregateMixin, ConformalPredictor):
     mondrian_bins : int or array_like, default 5
         The number of about equally filled bins into which ``mondrian`` cuts a regressor's
         prediction, or a numeric column with over 20 values. Or the edges of the bins, which then
-        cut every numeric part of ``mondrian``.
+        cut the prediction and every numeric column, or a function's numbers if it stands alone.
     weights : callable, str or int, default None
         Weights for covariate shift: a function of ``X``, or the name or position of a column,
         proportional to the density of new rows over that of the rows given here. See
@@ -471,7 +471,7 @@ class AggregatedCP(AggregateMixin, ConformalPredictor):
     mondrian_bins : int or array_like, default 5
         The number of about equally filled bins into which ``mondrian`` cuts a regressor's
         prediction, or a numeric column with over 20 values. Or the edges of the bins, which then
-        cut every numeric part of ``mondrian``.
+        cut the prediction and every numeric column, or a function's numbers if it stands alone.
     weights : callable, str or int, default None
         Weights for covariate shift: a function of ``X``, or the name or position of a column,
         proportional to the density of new rows over that of the rows given here. See

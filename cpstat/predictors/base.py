@@ -38,8 +38,8 @@ from cpstat.guarantees import Guarantee
 from cpstat.models.estimators import classifies, is_estimator, require_refittable
 from cpstat.models.training_rows import sign_of_training
 from cpstat.report.disclosure import Quoting
-from cpstat.results import Intervals, Sets
 from cpstat.results.audit import Remark
+from cpstat.results.predictions import Intervals, Sets
 from cpstat.scores.base import Score
 from cpstat.scores.catalogue import as_score, name_of
 from cpstat.version import __version__

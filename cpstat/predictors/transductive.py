@@ -153,7 +153,7 @@ class TransductiveCP(ConformalPredictor):
         score = as_score(self.nonconformity, classes is not None)
         if isinstance(score, BandScore) or score.learns:
             raise ValueError(
-                "TransductiveCP takes the absolute error or a function as its nonconformity. "
+                "TransductiveCP takes the plain scores, which have no sides and learn nothing. "
                 "For intervals that adapt, use InductiveCP or CrossCP."
             )
         train = data[np.sort(Units(data, stream(self.seed_, "splits")).representatives)]

@@ -10,8 +10,7 @@ from cpstat.evidence.record import Method
 from cpstat.guarantees import NOT_SEEN_MADE, Guarantee
 from cpstat.report.charts import Chart, Layer
 from cpstat.report.files import FilePath
-from cpstat.results import VERDICTS, Audit, Check
-from cpstat.results.audit import HEADER
+from cpstat.results.audit import HEADER, VERDICTS, Audit, Check
 
 
 def _untag_infinity(value: dict[str, Any]) -> Any:

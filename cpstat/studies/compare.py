@@ -13,8 +13,6 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
-import scipy
-import sklearn
 from sklearn.base import clone
 from sklearn.utils.parallel import Parallel, delayed
 from tqdm import tqdm
@@ -35,17 +33,13 @@ from cpstat.report.text import percent, value_text
 from cpstat.results.comparison import Comparison, Difference, Performance, Run, size_name
 from cpstat.studies.checkpoint import Checkpoint, identity
 from cpstat.studies.cluster import on_cluster
-from cpstat.version import __version__
+from cpstat.version import versions
 from cpstat.warning import CopiesWarning, CpstatWarning, MissingCodeWarning, warn
 
 Job = tuple[str, int]
 
 _MOST_WARNINGS = 5
 _STORED = ("measures", "warnings")
-_VERSIONS = (
-    f"cpstat {__version__}, NumPy {np.__version__}, SciPy {scipy.__version__}, "
-    f"scikit-learn {sklearn.__version__}"
-)
 
 
 @dataclass(frozen=True)
@@ -273,7 +267,7 @@ def compare(
             "Test rows in each split": n_test,
             "Seed": str(trials.seed),
             "Data hash": digest(row_hashes(data.X, data.y)),
-            "Versions": _VERSIONS,
+            "Versions": versions(),
         },
     )
 
@@ -370,7 +364,7 @@ def _complete(
 
 def _settings_keys(trials: Trials, named: dict[str, Any]) -> dict[str, str]:
     """Names, and the number of workers, change no result."""
-    shared, keys = identity([trials, _VERSIONS]), {}
+    shared, keys = identity([trials, versions()]), {}
     for name, predictor in named.items():
         workers = [p for p in predictor.get_params() if p.rpartition("__")[2] == "n_jobs"]
         neutral = clone(predictor).set_params(random_state=None, **dict.fromkeys(workers))

@@ -14,7 +14,7 @@ from cpstat.data.rows import Data, distinct_labels
 from cpstat.data.splits import Units
 from cpstat.models.estimators import classifies
 from cpstat.report.charts import Chart, Layer
-from cpstat.results import Check
+from cpstat.results.audit import Check
 
 ADVICE = {
     "consistent": "More training rows would bring the components closer, and reduce any "
@@ -172,6 +172,7 @@ def disagreement_curve(
             "slope_interval": (low, high),
         },
         charts=(chart,),
+        question="calibration",
     )
 
 

@@ -16,7 +16,7 @@ from cpstat.models.forests.r_session import call_r
 from cpstat.predictors.forest import ForestOOB
 from cpstat.report.charts import Chart, Layer
 from cpstat.report.text import value_text
-from cpstat.results import Check
+from cpstat.results.audit import Check
 
 TOLERANCE = 1e-10
 # The largest distance from R that passes, in units of R's distance from itself.

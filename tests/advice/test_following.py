@@ -198,3 +198,10 @@ def test_remedies_survive_json(rng, tmp_path):
     assert again == report
     remedied = again.remedies[0].apply(model, *rows)
     assert remedied.nonconformity == cpstat.Residual("model", "signed", (-50, None))
+
+
+def test_given_edges_leave_the_categories_of_an_added_function_whole(rng):
+    X, y, _ = families(2_000, 1, rng)
+    parts = ["prediction", lambda X: (X[:, 1] > 0.5).astype(int)]
+    model = cpstat.InductiveCP(Ridge(), mondrian=parts, mondrian_bins=[-0.5, 1.0]).fit(X, y)
+    assert len(model.evaluate(X + 0.01, y).categories.names) == 2 * 3 + 1

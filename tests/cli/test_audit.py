@@ -16,7 +16,7 @@ import cpstat.cli.runs.audit
 from cpstat import datasets, results
 from cpstat.cli import main, options, runs
 from cpstat.cli.commands import audit as command
-from cpstat.cli.models import MODELS, build_model
+from cpstat.cli.predictors import MODELS, build_model
 from cpstat.report import disclosure
 
 USUAL = ("data.csv", "--target", "outcome")
@@ -242,7 +242,7 @@ def test_an_interruption_is_not_a_failed_audit(monkeypatch):
 
 
 def test_the_choices_match_the_library():
-    assert set(command.VERDICTS) == set(results.VERDICTS)
+    assert set(command.VERDICTS) == set(results.audit.VERDICTS)
     assert command.MIN_CELL_SIZE == disclosure.MIN_CELL_SIZE
     assert set(options.EXAMPLES) == set(datasets.TARGETS)
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from sklearn.base import is_classifier
 
-from cpstat.cli.models import MODELS, MOST_SVM_ROWS, build_model
+from cpstat.cli.predictors import MODELS, MOST_SVM_ROWS, build_model
 from cpstat.data.encoding import MOST_LEVELS, TableEncoder
 
 

@@ -8,8 +8,7 @@ import pandas as pd
 import pytest
 
 import cpstat
-from cpstat.cli.models import build_model
-from cpstat.cli.predictors import Settings, build_predictor
+from cpstat.cli.predictors import Settings, build_model, build_predictor
 
 FILES = "predict sold.csv --target price --new new.csv"
 USUAL = f"{FILES} --model linear"

@@ -7,9 +7,8 @@ import click
 from cpstat.cli import options
 from cpstat.cli.combinations import check_predictors, check_source, copies_unsettled
 from cpstat.cli.console import open_console, print_written
-from cpstat.cli.models import MODELS
 from cpstat.cli.output_paths import check_report_paths, write_reports
-from cpstat.cli.predictors import METHODS, predictor_options
+from cpstat.cli.predictors import METHODS, MODELS, predictor_options
 
 
 @click.command("compare", cls=options.Command, context_settings={"show_default": True})

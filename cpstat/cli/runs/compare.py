@@ -7,9 +7,8 @@ from typing import Any
 
 from cpstat.cli.combinations import flag
 from cpstat.cli.console import Console
-from cpstat.cli.models import FORESTS
 from cpstat.cli.options import Given
-from cpstat.cli.predictors import METHODS, Settings, build_predictor, needs_forest
+from cpstat.cli.predictors import FORESTS, METHODS, Settings, build_predictor, needs_forest
 from cpstat.cli.runs.problem import Problem
 from cpstat.cli.runs.sources import load_given
 from cpstat.report.disclosure import disclosed

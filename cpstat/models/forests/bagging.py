@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from copy import deepcopy
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -48,14 +49,14 @@ FITTED_FOREST = "a forest that is already fitted, and its training rows. To grow
 _PROBED_ROWS = 500
 
 
+@dataclass(repr=False, eq=False)
 class Bagged(BaseEstimator):
     """A copy of ``estimator`` fitted to each column of ``counts``, and their mean."""
 
-    def __init__(self, estimator: Any, counts: Array, seed: int, n_jobs: int | None = None) -> None:
-        self.estimator = estimator
-        self.counts = counts
-        self.seed = seed
-        self.n_jobs = n_jobs
+    estimator: Any
+    counts: Array
+    seed: int
+    n_jobs: int | None = None
 
     def fit(self, X: Any, y: Array) -> Self:
         data, rng = Data(as_features(X), y), stream(self.seed, "models")

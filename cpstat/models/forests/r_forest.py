@@ -13,32 +13,23 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone, 
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from cpstat.arrays.inputs import Array, RandomState, as_count, as_seed, as_vector
-from cpstat.data.rows import as_quantity, holds_dates
+from cpstat.data.rows import as_quantity, holds_dates, match_columns
 from cpstat.models.forests.r_session import call_r
 from cpstat.warning import CpstatWarning, warn
 
 _BLOCK_CELLS = 2**23
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class _RForest(BaseEstimator):
     """The fitted forest is kept as bytes, so it can be pickled and sent to workers."""
 
-    def __init__(
-        self,
-        *,
-        ntree: int = 500,
-        mtry: int | None = None,
-        nodesize: int | None = None,
-        sampsize: int | str | None = None,
-        replace: bool = True,
-        random_state: RandomState = None,
-    ) -> None:
-        self.ntree = ntree
-        self.mtry = mtry
-        self.nodesize = nodesize
-        self.sampsize = sampsize
-        self.replace = replace
-        self.random_state = random_state
+    ntree: int = 500
+    mtry: int | None = None
+    nodesize: int | None = None
+    sampsize: int | str | None = None
+    replace: bool = True
+    random_state: RandomState = None
 
     def fit(self, X: Any, y: Any) -> Self:
         """Grow the forest in R.
@@ -183,7 +174,9 @@ class _RForest(BaseEstimator):
         ndarray of shape (m, n_features)
             The numbers, with levels counted from 1.
         """
-        return encode(self._columns, X, hasattr(self, "feature_names_in_"))
+        names = getattr(self, "feature_names_in_", None) if isinstance(X, pd.DataFrame) else None
+        frame = match_columns(as_frame(X), names, len(self._columns))
+        return np.column_stack([c.encode(frame.iloc[:, j]) for j, c in enumerate(self._columns)])
 
     def _tree_blocks(self, X: Any) -> Any:
         check_is_fitted(self, "inbag_")
@@ -516,16 +509,3 @@ class Column:
                 UnseenLevelWarning,
             )
         return np.where(unseen, self.fallback, codes) + 1.0
-
-
-def encode(columns: "list[Column]", X: Any, by_name: bool) -> Array:
-    frame = as_frame(X)
-    if by_name and isinstance(X, pd.DataFrame):
-        if missing := [column.name for column in columns if column.name not in frame.columns]:
-            raise ValueError(f"X lacks columns that the forest was fitted on: {missing[:10]}.")
-        frame = frame[[column.name for column in columns]]
-    if frame.shape[1] != len(columns):
-        raise ValueError(
-            f"X has {frame.shape[1]} columns, but the forest was fitted on {len(columns)}."
-        )
-    return np.column_stack([c.encode(frame.iloc[:, j]) for j, c in enumerate(columns)])

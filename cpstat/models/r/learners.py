@@ -1,5 +1,6 @@
 """R's models and formula terms as scikit-learn estimators. R/learner-calls.R has the R side."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -17,15 +18,13 @@ from cpstat.data.rows import as_quantity, distinct_labels, holds_dates
 from cpstat.models.r.host import RFunction
 
 
+@dataclass(repr=False, eq=False)
 class _RLearner(BaseEstimator):
     """``train`` gives a serialised model, and ``output`` its predictions for new rows."""
 
-    def __init__(
-        self, train: RFunction | None, output: RFunction, random_state: RandomState = None
-    ) -> None:
-        self.train = train
-        self.output = output
-        self.random_state = random_state
+    train: RFunction | None
+    output: RFunction
+    random_state: RandomState = None
 
     def fit(self, X: Any, y: Any) -> Self:
         if self.train is None:
@@ -109,12 +108,12 @@ class AdoptedForestClassifier(_Trees, RClassifier):
         return self.classes_[shares.argmax(axis=1)]
 
 
+@dataclass(repr=False, eq=False)
 class Formula(TransformerMixin, BaseEstimator):
     """A formula's terms. Those like ``ns(x, 3)`` must not choose knots from calibration rows."""
 
-    def __init__(self, learn: RFunction, apply: RFunction) -> None:
-        self.learn = learn
-        self.apply = apply
+    learn: RFunction
+    apply: RFunction
 
     def fit(self, X: pd.DataFrame, y: Any = None) -> Self:
         self.terms_ = self.learn(X)
