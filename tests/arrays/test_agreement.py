@@ -5,7 +5,7 @@ import pytest
 from scipy import special, stats
 
 from cpstat.arrays import agreement
-from tests.reference.tolerance import margin, mean_margin
+from tests.reference.tolerance import assert_level, mean_margin
 
 
 def copula(m, K, rho, rng):
@@ -33,13 +33,13 @@ def test_agreement_matches_the_pairwise_definitions():
 
 @pytest.mark.parametrize("rho", [0.2, 0.9])
 def test_correlation_interval_covers_the_truth(rho):
-    rng, runs, truth = np.random.default_rng(1), 600, 6 / np.pi * np.arcsin(rho / 2)
-    hits = 0
+    rng, runs, truth = np.random.default_rng(1), 1_000, 6 / np.pi * np.arcsin(rho / 2)
+    missed = []
     for _ in range(runs):
         ranks = copula(400, 5, rho, rng)
         error = agreement.correlation_error(agreement.standard_ranks(ranks))
-        hits += abs(mean_correlation(ranks) - truth) <= 1.96 * error
-    assert abs(hits / runs - 0.95) < margin(0.95, runs)
+        missed.append(abs(mean_correlation(ranks) - truth) > 1.96 * error)
+    assert_level(missed, exact=True, name="correlation missed")
 
 
 @pytest.mark.parametrize(("first", "second"), [(slice(9), slice(9, 13)), (slice(9), slice(4, 13))])

@@ -11,7 +11,7 @@ from cpstat.arrays.label_scores import adaptive
 from cpstat.arrays.p_values import inductive_p_values
 from cpstat.calibration.calibrator import Calibrator, Ranking, effective_size, variance_factor
 from tests.reference import conformal, remedies
-from tests.reference.tolerance import margin
+from tests.reference.tolerance import assert_level
 from tests.reference.uniformity import urn_p_values
 
 pairs = st.lists(st.tuples(st.integers(0, 6), st.integers(0, 4)), min_size=1, max_size=15)
@@ -77,14 +77,13 @@ def test_the_errors_of_categories_add_up():
 
 
 @pytest.mark.parametrize("urns", [((10, 300), (200, 20), (0, 30)), ((400, 900), (300, 100))])
-def test_one_urn_per_category_keeps_the_level(urns):
-    rng, runs, null = np.random.default_rng(0), 500, nulls.UniformityNull(urns, 10)
+def test_one_polya_urn_per_category_keeps_the_level(urns):
+    rng, runs, null = np.random.default_rng(0), 1_000, nulls.UniformityNull(urns, 10)
     samples = [
         np.sort(np.concatenate([urn_p_values(*urn, rng) for urn in urns])) for _ in range(runs)
     ]
     for test in ("ks", "chi2", "ad"):
-        rate = np.mean([null.test(p, test)[1] <= 0.05 for p in samples])
-        assert abs(rate - 0.05) < margin(0.05, runs)
+        assert_level([null.test(p, test)[1] <= 0.05 for p in samples], exact=True, name=test)
 
 
 @pytest.mark.parametrize("alpha", [0.05, 0.1, 0.27])

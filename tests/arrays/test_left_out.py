@@ -15,7 +15,7 @@ from cpstat.arrays.jackknife import LeftOutErrors, cv_plus_coverage, smallest_ac
 from cpstat.arrays.p_values import exceeds
 from cpstat.arrays.stability import TreeNoise, measure
 from tests.reference import left_out as reference
-from tests.reference.tolerance import margin
+from tests.reference.tolerance import assert_level
 
 SEEDS = st.integers(0, 10**6)
 LEVELS = st.sampled_from([0.01, 0.1, 0.25, 0.45, 0.9])
@@ -62,7 +62,7 @@ def test_the_tally_finds_the_exact_quantile_in_bounded_memory(seed, nu, held, sc
 
 
 def test_the_curve_counts_every_pair_and_its_band_holds_the_true_share():
-    rng, runs, held = np.random.default_rng(0), 100, 0
+    rng, runs, missed = np.random.default_rng(0), 1_000, []
     for _ in range(runs):
         # Changes at one new row share a scale, so the pairs are far from independent.
         changes = rng.random((100, 1)) * rng.random((100, 30))
@@ -70,8 +70,8 @@ def test_the_curve_counts_every_pair_and_its_band_holds_the_true_share():
         epsilons, nus, low, high = found.curve.T
         np.testing.assert_allclose(nus, (changes[..., None] > epsilons).mean(axis=(0, 1)))
         at = np.searchsorted(epsilons, 0.4)
-        held += low[at] <= 1 - epsilons[at] * (1 - math.log(epsilons[at])) <= high[at]
-    assert held / runs >= 0.95 - margin(0.95, runs)
+        missed.append(not low[at] <= 1 - epsilons[at] * (1 - math.log(epsilons[at])) <= high[at])
+    assert_level(missed, name="share missed")
 
 
 def test_tree_noise_has_the_spread_of_a_mean_of_that_many_trees():
@@ -131,9 +131,9 @@ def test_the_number_of_bags_and_the_chance_of_an_unscored_row():
 
 
 def test_heavy_tails_are_told_from_light_ones():
-    rng, runs = np.random.default_rng(0), 100
-    light = np.mean([bounds.square_tail(rng.normal(size=500))[1] < 0.01 for _ in range(runs)])
-    assert light <= 0.01 + margin(0.01, runs)
+    rng, runs = np.random.default_rng(0), 5_000
+    # The null is approximate for a normal y: docs/false-alarms.md claims 2%, not the nominal 1%.
+    assert_level([bounds.square_tail(rng.normal(size=500))[1] < 0.01 for _ in range(runs)], 0.02)
     assert bounds.square_tail(rng.standard_cauchy(500))[1] < 0.01
     assert bounds.square_tail(np.ones(50)) == (0, 1)
 

@@ -8,7 +8,7 @@ from scipy import stats
 
 from cpstat.arrays import nulls
 from tests.reference import uniformity as reference
-from tests.reference.tolerance import Z, margin, mean_margin
+from tests.reference.tolerance import Z, assert_level, mean_margin
 
 p_lists = st.lists(st.floats(0.01, 0.99), min_size=1, max_size=12).map(np.sort)
 
@@ -35,7 +35,7 @@ def test_anderson_darling_limit_has_the_moments_of_its_series():
 
 
 @pytest.mark.parametrize(("n", "m"), [(3, 7), (40, 15)])
-def test_simulated_urn_matches_real_p_values(n, m):
+def test_simulated_polya_urn_matches_real_p_values(n, m):
     rng, levels, runs = np.random.default_rng(0), np.array([0.07, 0.3, 0.33, 0.9]), 6_000
     fast = nulls.simulate_counts(n, m, levels, runs, rng)
     slow = np.array(
@@ -55,15 +55,17 @@ def test_variance_inflation_is_that_of_the_beta_binomial():
 def test_limit_laws_hold_their_level_from_where_they_are_used(n, m):
     null, runs = nulls.UniformityNull(((n, m),), 10), 1_000
     assert not null.simulated
-    rng, rejected = np.random.default_rng(1), np.zeros(3)
+    rng, rejected = np.random.default_rng(1), {"ks": [], "chi2": [], "ad": []}
     for _ in range(runs):
         p = rng.random(m)
         if n < math.inf:
             p = (np.searchsorted(np.sort(rng.random(n)), p) + rng.random(m)) / (n + 1)
         p.sort()
-        rejected[0] += nulls.ks_statistic(p) > null.band(0.05)
-        rejected[1:] += [null.test(p, test)[1] <= 0.05 for test in ("chi2", "ad")]
-    assert abs(rejected / runs - 0.05).max() < margin(0.05, runs)
+        rejected["ks"].append(nulls.ks_statistic(p) > null.band(0.05))
+        for test in ("chi2", "ad"):
+            rejected[test].append(null.test(p, test)[1] <= 0.05)
+    for test, alarms in rejected.items():
+        assert_level(alarms, exact=True, name=test)
 
 
 def test_noise_area_is_the_mean_area_of_a_valid_predictor():

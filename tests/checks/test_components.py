@@ -9,7 +9,7 @@ import cpstat
 from cpstat import AggregatedCP, BootstrapCP, CrossCP, audit, check_irwin_hall, check_ranking
 from cpstat.evidence.record import Components
 from tests.reference.learners import Nearest, Slope, Votes, line, three_classes
-from tests.reference.tolerance import margin
+from tests.reference.tolerance import assert_level
 
 
 def synthetic(rho, rng, K=5, size=80, m=400):
@@ -39,15 +39,12 @@ def synthetic(rho, rng, K=5, size=80, m=400):
     [(1, 1, "uniform", "irwin_hall"), (0, 5, "irwin_hall", "uniform")],
 )
 def test_irwin_hall_keeps_its_level_and_has_power_at_both_ends(rho, k_eff, true, false):
-    rng, runs = np.random.default_rng(0), 100
+    rng, runs = np.random.default_rng(0), 1_000
     found = [check_irwin_hall(synthetic(rho, rng, size=300)).details for _ in range(runs)]
-    limit = 0.05 + margin(0.05, runs)
-    assert np.mean([d[f"{true}_pvalue"] <= 0.05 for d in found]) < limit
-    assert np.mean([d["fit_pvalue"] <= 0.05 for d in found]) < limit
-    assert (
-        np.mean([not d["k_eff_interval"][0] <= k_eff <= d["k_eff_interval"][1] for d in found])
-        < limit
-    )
+    for law in (true, "fit"):
+        assert_level([d[f"{law}_pvalue"] <= 0.05 for d in found], name=law)
+    intervals = [d["k_eff_interval"] for d in found]
+    assert_level([not low <= k_eff <= high for low, high in intervals], name="k_eff missed")
     assert all(d[f"{false}_pvalue"] <= 0.05 for d in found)
 
 
@@ -94,16 +91,19 @@ def test_the_main_source_of_disagreement_is_found(model, make, source):
     )
 
 
+@pytest.mark.measured
 @pytest.mark.parametrize("predictor", [CrossCP, BootstrapCP, AggregatedCP])
-def test_a_stable_aggregate_is_rarely_accused(predictor):
-    rng, runs, alarms = np.random.default_rng(5), 150, 0
-    for seed in range(runs):
-        model, (X, y) = predictor(Slope(), random_state=seed).fit(*line(500, rng)), line(500, rng)
-        evidence = cpstat.Evidence.from_p_values(
-            model.p_values(X, y, True), n_calibration=model.n_calibration_
-        )
-        alarms += audit(evidence).verdict != "consistent"
-    assert alarms / runs < 0.07 + margin(0.07, runs)
+def test_a_stable_aggregate_is_rarely_rejected(predictor):
+    rng, alarms = np.random.default_rng(5), []
+    for seed in range(850):
+        model = predictor(Slope(), random_state=seed).fit(*line(500, rng))
+        evidence = model.evaluate(*line(500, rng))
+        # Without X and the components, the audit skips slow checks that cannot change its verdict.
+        verdict = audit(replace(evidence, X=None, prediction=None, components=None)).verdict
+        if seed % 50 == 0:
+            assert audit(evidence).verdict == verdict
+        alarms.append(verdict != "consistent")
+    assert_level(alarms)
 
 
 def test_small_forests_on_spambase_are_flagged_for_ranking_disagreement():

@@ -1,13 +1,15 @@
 """False alarms and power. The full table, with more runs, is in docs/false-alarms.md."""
 
+from collections import defaultdict
+
 import numpy as np
 import pytest
 from scipy import stats
 
 from cpstat import Evidence, audit, check_coverage, check_uniformity
-from tests.reference.tolerance import margin, mean_margin
+from tests.reference.tolerance import assert_level, margin, mean_margin
 
-ACCUSATIONS = ("violated", "conservative", "miscalibrated")
+REJECTIONS = ("violated", "conservative", "miscalibrated")
 
 
 def scores(n, m, rng, shift=0.0, scale=1.0, tied=False):
@@ -18,18 +20,20 @@ def scores(n, m, rng, shift=0.0, scale=1.0, tied=False):
 @pytest.mark.parametrize(
     ("n", "m", "tied"), [(20, 20, False), (28, 600, False), (400, 400, False), (100, 400, True)]
 )
-def test_a_valid_predictor_is_accused_five_percent_of_the_time(n, m, tied):
-    rng, runs, alarms = np.random.default_rng(0), 600, []
-    for seed in range(runs):
+def test_a_valid_predictor_is_rejected_five_percent_of_the_time(n, m, tied):
+    rng, alarms = np.random.default_rng(0), defaultdict(list)
+    for seed in range(1_000):
         result = audit(Evidence.from_scores(*scores(n, m, rng, tied=tied), random_state=seed))
-        alarms.append([result.verdict in ACCUSATIONS, *(c.pvalue <= 0.05 for c in result.checks)])
-    rates = np.mean(alarms, axis=0)
-    assert rates.max() < 0.05 + margin(0.05, runs)
-    if n >= 100 and not tied:
-        assert rates[1:].min() > 0.05 - margin(0.05, runs)
+        alarms["audit"].append(result.verdict in REJECTIONS)
+        for check in result.checks:
+            alarms[check.name].append(check.pvalue <= 0.05)
+    for name, raised in alarms.items():
+        # Holm's method and Ville's inequality are conservative.
+        exact = n >= 100 and not tied and name not in ("audit", "exchangeability")
+        assert_level(raised, exact=exact, name=name)
 
 
-def test_the_textbook_null_would_condemn_it():
+def test_the_textbook_null_would_reject_it():
     rng, alarms = np.random.default_rng(1), []
     for seed in range(40):
         p = Evidence.from_scores(*scores(100, 1000, rng), random_state=seed).p_values
@@ -39,7 +43,7 @@ def test_the_textbook_null_would_condemn_it():
 
 @pytest.mark.parametrize("source", ["independent", "smoothed", "unsmoothed", "unsmoothed and tied"])
 def test_p_values_from_elsewhere_keep_the_level(source):
-    rng, runs, n, alarms = np.random.default_rng(2), 400, 28, 0
+    rng, runs, n, alarms = np.random.default_rng(2), 1_000, 28, []
     for seed in range(runs):
         calibration, test = scores(n, 400, rng, tied="tied" in source)
         u = rng.random(400) if source == "smoothed" else 1
@@ -47,8 +51,8 @@ def test_p_values_from_elsewhere_keep_the_level(source):
         evidence = Evidence.from_p_values(p.round(6), n_calibration=n, random_state=seed)
         if source == "independent":
             evidence = Evidence.from_p_values(rng.random(400), independent=True)
-        alarms += audit(evidence).verdict in ACCUSATIONS
-    assert alarms / runs < 0.05 + margin(0.05, runs)
+        alarms.append(audit(evidence).verdict in REJECTIONS)
+    assert_level(alarms)
 
 
 @pytest.mark.parametrize(("n", "m", "shift"), [(100, 150, 0.3), (500, 500, 0.15)])
@@ -98,7 +102,7 @@ def test_the_rows_advised_give_the_power_promised():
 
 
 def test_the_band_holds_a_valid_curve_as_often_as_stated():
-    rng, runs, inside = np.random.default_rng(6), 500, 0
+    rng, runs, outside = np.random.default_rng(6), 1_000, []
     for seed in range(runs):
         check = check_uniformity(Evidence.from_scores(*scores(60, 200, rng), random_state=seed))
         band, _, curve, _ = check.charts[0].layers
@@ -107,5 +111,5 @@ def test_the_band_holds_a_valid_curve_as_often_as_stated():
             for low, y, top in zip(band.y, curve.y, band.top, strict=True)
         )
         assert held == (check.pvalue > 0.05)
-        inside += held
-    assert abs(inside / runs - 0.95) < margin(0.95, runs)
+        outside.append(not held)
+    assert_level(outside, exact=True)

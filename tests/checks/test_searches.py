@@ -12,7 +12,7 @@ import cpstat
 from cpstat import Evidence, InductiveCP, audit, check_conditional_coverage, check_exchangeability
 from cpstat.data.bins import Bins
 from tests.reference.learners import Slope, line
-from tests.reference.tolerance import margin, mean_margin
+from tests.reference.tolerance import assert_level, mean_margin
 
 
 @pytest.fixture
@@ -37,15 +37,15 @@ def missing(chance, X, rng, **options):
 
 
 def test_conditional_test_keeps_its_level_and_its_intervals_hold_together(rng):
-    runs, alarms, missed, gaps = 300, 0, 0, []
+    runs, alarms, missed, gaps = 1_000, [], [], []
     for _ in range(runs):
         X = np.c_[rng.normal(size=(400, 3)), rng.integers(0, 8, 400)]
         check = check_conditional_coverage(missing(0.1, X, rng), by=3)
-        alarms += check.pvalue <= 0.05
-        missed += any(not row["low"] <= 0.9 <= row["high"] for row in check.details["strata"])
+        alarms.append(check.pvalue <= 0.05)
+        missed.append(any(not row["low"] <= 0.9 <= row["high"] for row in check.details["strata"]))
         gaps.append(check.details["subgroup_coverage"] - 0.9)
-    assert abs(alarms / runs - 0.05) < margin(0.05, runs)
-    assert missed / runs < 0.05 + margin(0.05, runs)
+    assert_level(alarms, exact=True)
+    assert_level(missed, name="a stratum missed")
     # Measured on the rows that found it, the worst subgroup would be some 10 points too low.
     assert abs(np.mean(gaps)) < mean_margin(gaps)
 
@@ -101,21 +101,22 @@ def test_binning_takes_cells_that_are_not_hashable():
 
 @pytest.mark.parametrize(("n", "tied"), [(100, False), (100, True), (2_000, False)])
 def test_the_martingale_keeps_its_level_on_a_shared_calibration_set(rng, n, tied):
-    runs, alarms = 300, 0
+    runs, alarms = 1_000, []
     for seed in range(runs):
         scores = rng.normal(size=n + 1_000).round(0 if tied else 9)
         evidence = Evidence.from_scores(scores[:n], scores[n:], random_state=seed)
-        alarms += check_exchangeability(evidence).pvalue <= 0.05
-    assert alarms / runs < 0.05 + margin(0.05, runs)
+        alarms.append(check_exchangeability(evidence).pvalue <= 0.05)
+    assert_level(alarms)
 
 
+@pytest.mark.measured
 def test_the_column_test_keeps_its_level(rng):
-    runs, alarms = 200, 0
+    runs, alarms = 1_000, []
     for _ in range(runs):
         X = pd.DataFrame({"x": rng.normal(size=600), "level": rng.integers(0, 40, 600).astype(str)})
         check = check_exchangeability(missing(0.1, X[:300], rng, X_calibration=X[300:]))
-        alarms += check.details["shift_pvalue"] <= 0.05
-    assert abs(alarms / runs - 0.05) < margin(0.05, runs)
+        alarms.append(check.details["shift_pvalue"] <= 0.05)
+    assert_level(alarms, exact=True)
 
 
 @pytest.mark.parametrize(("shift", "scale"), [(0.7, 1), (0, 0.4), (0, 2.5)])

@@ -211,12 +211,12 @@ def test_instability_is_a_cause_only_where_it_explains_the_shortfall(model):
         evidence = wild.evaluate(rows[100:], y[100:])
         audit = cpstat.audit(evidence)
         widened = wild.predict_interval(rows[100:], epsilon=audit["stability"].statistic)
-        mended = (
+        fixed = (
             reference.coverage(widened, y[100:])
             >= audit["coverage"].details["valid_coverage_range"][0]
         )
         named.append("model instability" in audit.causes)
-        assert (audit.verdict, named[-1]) == ("violated", mended)
+        assert (audit.verdict, named[-1]) == ("violated", fixed)
     assert any(named)
     drifted = cpstat.audit(model.evaluate(NEW, TRUTH + 2))
     assert (drifted.verdict, drifted.causes[0]) == ("violated", "outcome shift")

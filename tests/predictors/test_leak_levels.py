@@ -14,7 +14,7 @@ from cpstat.calibration.copies import score_better
 from cpstat.data.rows import Data
 from cpstat.models.training_rows import sign_of_training
 from tests.reference.learners import line
-from tests.reference.tolerance import margin
+from tests.reference.tolerance import assert_level
 
 
 def at_least(hits, n, rate):
@@ -27,7 +27,7 @@ def test_filled_leaves_count_once_new_rows_would_fill_them_one_time_in_a_billion
         rows, labels = np.arange(n, dtype=float)[:, None], np.arange(n) % 2
         tree = DecisionTreeClassifier().fit(rows, labels)
         found.append(sign_of_training(tree, Data(rows, labels)) == "they fill its leaves")
-        # The urn starts with one ball for this leaf, and n - 1 for the others.
+        # The Pólya urn starts with one ball for this leaf, and n - 1 for the others.
         stays_empty = np.prod([Fraction(n - 1 + drawn, n + drawn) for drawn in range(n)])
         expected.append((1 - stays_empty) ** n < 1e-9)
     assert found == expected
@@ -64,8 +64,8 @@ def test_an_r_forest_recalls_labels_from_the_poisson_tail(n, recalls):
 
 def test_the_rank_test_of_copies_has_a_level_of_one_percent():
     rng, runs, rows = np.random.default_rng(0), 5_000, np.arange(100)
-    alarms = sum(score_better(rows < 50, [(rows, rng.random(100))]) for _ in range(runs))
-    assert abs(alarms / runs - 0.01) <= margin(0.01, runs)
+    alarms = [score_better(rows < 50, [(rows, rng.random(100))]) for _ in range(runs)]
+    assert_level(alarms, 0.01, exact=True)
 
 
 def test_the_audits_p_value_for_copies_is_fishers():

@@ -26,7 +26,7 @@ from cpstat.data.rows import Data
 from cpstat.models.training_rows import require_unseen
 from cpstat.warning import CopiesWarning
 from tests.reference.learners import Nearest, line, three_classes
-from tests.reference.tolerance import margin, mean_margin
+from tests.reference.tolerance import assert_level, mean_margin
 
 X, y = line(400, np.random.default_rng(0))
 FOREST = ensemble.RandomForestRegressor(30, random_state=0)
@@ -227,11 +227,12 @@ def test_fit_warns_when_copies_flatter_the_calibration(model):
     assert warns_of_copies(model, *entered_twice(0.3, np.random.default_rng(0)))
 
 
+@pytest.mark.measured
 def test_copies_that_flatter_nothing_seldom_warn():
-    rng, runs = np.random.default_rng(0), 200
+    rng, runs = np.random.default_rng(0), 5_000
     model = cpstat.InductiveCP(Ridge(), random_state=0)
-    alarms = sum(warns_of_copies(model, *entered_twice(0.3, rng, 400)) for _ in range(runs))
-    assert alarms / runs <= 0.01 + margin(0.01, runs)
+    alarms = [warns_of_copies(model, *entered_twice(0.3, rng, 400)) for _ in range(runs)]
+    assert_level(alarms, 0.01)
 
 
 @pytest.mark.parametrize("columns", [2, 6, 10])

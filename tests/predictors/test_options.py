@@ -27,10 +27,10 @@ from cpstat import (
 )
 from cpstat.data.encoding import TableEncoder
 from tests.reference.learners import Slope, Votes, line, three_classes
-from tests.reference.tolerance import margin, mean_margin
+from tests.reference.tolerance import assert_level, margin, mean_margin
 
 ZERO = DummyRegressor(strategy="constant", constant=0.0).fit([[0]], [0])
-ACCUSATIONS = ("violated", "conservative", "miscalibrated")
+REJECTIONS = ("violated", "conservative", "miscalibrated")
 
 
 @pytest.fixture
@@ -75,20 +75,20 @@ def test_each_category_gets_exactly_the_level(rng, learner, make, mondrian, cate
 
 
 @pytest.mark.parametrize("predictor", [CrossCP, cpstat.BootstrapCP, AggregatedCP, ForestOOB])
-def test_other_predictors_mend_a_rare_class_too(rng, predictor):
+def test_other_predictors_fix_a_rare_class_too(rng, predictor):
     (X, y), (X_new, y_new) = rare_class(2_000, rng), rare_class(4_000, rng)
     learner = LogisticRegression()
     if predictor is ForestOOB:
         learner = RandomForestClassifier(40, min_samples_leaf=40)
-    plain, mended = (
+    plain, fixed = (
         predictor(learner, mondrian=m, random_state=0).fit(X, y).evaluate(X_new, y_new)
         for m in (None, "class")
     )
     rare = y_new == "rare"
     noise = 4 * np.sqrt(0.09 * (1 / rare.sum() + 1 / (y == "rare").sum()))
     assert plain.covered[rare].mean() < 0.7
-    assert abs(mended.covered[rare].mean() - 0.9) < noise
-    assert cpstat.audit(mended)["category_coverage"].verdict == "consistent"
+    assert abs(fixed.covered[rare].mean() - 0.9) < noise
+    assert cpstat.audit(fixed)["category_coverage"].verdict == "consistent"
 
 
 @pytest.mark.parametrize("predictor", [InductiveCP, CrossCP, AggregatedCP, ForestOOB])
@@ -127,18 +127,23 @@ def test_two_columns_cross():
     assert evidence.categories.names[evidence.categories.codes[2]] == "a = True, b = 2"
 
 
-def test_the_audit_of_a_mondrian_predictor_keeps_its_level_and_finds_one_broken_category(rng):
-    def make(n):
-        X = np.c_[rng.normal(size=n), np.arange(n) % 4 == 0]
-        return X, rng.normal(size=n)
+def two_categories(n, rng):
+    X = np.c_[rng.normal(size=n), np.arange(n) % 4 == 0]
+    return X, rng.normal(size=n)
 
-    runs, alarms = 200, 0
-    for seed in range(runs):
-        X, y = make(100)
+
+@pytest.mark.measured
+def test_the_audit_of_a_mondrian_predictor_keeps_its_level(rng):
+    alarms = []
+    for seed in range(1_000):
+        X, y = two_categories(100, rng)
         model = calibrated_on(y, X, mondrian=1, random_state=seed)
-        alarms += cpstat.audit(model.evaluate(*make(400))).verdict in ACCUSATIONS
-    assert alarms / runs < 0.05 + margin(0.05, runs)
-    (X, y), (X_new, y_new) = make(2_000), make(2_000)
+        alarms.append(cpstat.audit(model.evaluate(*two_categories(400, rng))).verdict in REJECTIONS)
+    assert_level(alarms)
+
+
+def test_the_audit_of_a_mondrian_predictor_finds_one_broken_category(rng):
+    (X, y), (X_new, y_new) = two_categories(2_000, rng), two_categories(2_000, rng)
     cancelling = y_new * np.where(X_new[:, 1], 1.5, 0.85)
     result = cpstat.audit(calibrated_on(y, X, mondrian=1).evaluate(X_new, cancelling))
     assert result.verdict == result["category_coverage"].verdict == "violated"
@@ -253,22 +258,26 @@ def test_adaptive_sets_cover_easy_and_hard_rows_and_raps_trims_them(rng):
         return X, (X + rng.gumbel(size=X.shape)).argmax(axis=1)
 
     learner, (X, y), (X_new, y_new) = (
-        LogisticRegression().fit(*make(4_000)),
-        make(3_000),
-        make(6_000),
+        LogisticRegression().fit(*make(40_000)),
+        make(40_000),
+        make(40_000),
     )
     plain, aps, random, raps = (
-        InductiveCP(learner, nonconformity=n).calibrate(X, y)
+        InductiveCP(learner, nonconformity=n, random_state=0).calibrate(X, y)
         for n in ("auto", "aps", AdaptiveSets(randomise=True), AdaptiveSets(0.5, 4))
     )
 
     def gap(model):
         covered = model.evaluate(X_new, y_new).covered
-        assert abs(covered.mean() - 0.9) < 4 * np.sqrt(0.09 * (1 / 3_000 + 1 / 6_000))
+        assert abs(covered.mean() - 0.9) < 4 * np.sqrt(0.09 * (1 / len(y) + 1 / len(y_new)))
         return abs(covered[::2].mean() - covered[1::2].mean())
 
-    gaps = [gap(model) for model in (random, plain, aps, raps)]
-    assert gaps[0] < 4 * np.sqrt(0.09 * 4 / 6_000)
+    # Randomised APS covers both kinds of row alike. APS narrows the plain score's gap, and a heavy
+    # penalty widens it, since the sets that it trims are those of the hard rows.
+    gaps = [gap(model) for model in (random, aps, plain, raps)]
+    noise = 4 * np.sqrt(0.09 * 4 / len(y_new))
+    assert gaps[0] < noise
+    assert np.diff(gaps).min() > noise
     assert aps.predict_set(X_new).sizes.min() == 1
     assert raps.predict_set(X_new).sizes.max() < aps.predict_set(X_new).sizes.max()
     assert (random.predict_set(X_new[7:8]).mask == random.predict_set(X_new).mask[7]).all()
@@ -307,26 +316,36 @@ def test_weights_restore_coverage_under_a_known_shift(rng, predictor):
         assert weighted.mean() > 0.1 - mean_margin(weighted)
 
 
+def weighted_model(rng, seed):
+    model = InductiveCP(Slope().fit(*tilted(50, rng)), weights=true_ratio, random_state=seed)
+    return model.calibrate(*tilted(500, rng))
+
+
 @pytest.mark.filterwarnings("ignore:.*infinite bounds")
-def test_the_audit_of_weighted_evidence_withholds_the_urn_and_keeps_its_level(rng):
-    runs, alarms = 200, 0
-    for seed in range(runs):
-        model = InductiveCP(Slope().fit(*tilted(50, rng)), weights=true_ratio, random_state=seed)
-        evidence = model.calibrate(*tilted(500, rng)).evaluate(*tilted(600, rng, 0.8))
-        alarms += cpstat.check_coverage(evidence).pvalue <= 0.05
-    assert alarms / runs < 0.05 + margin(0.05, runs)
+def test_the_coverage_test_of_weighted_evidence_keeps_its_level(rng):
+    alarms = []
+    for seed in range(1_000):
+        evidence = weighted_model(rng, seed).evaluate(*tilted(600, rng, 0.8))
+        alarms.append(cpstat.check_coverage(evidence).pvalue <= 0.05)
+    assert_level(alarms)
+
+
+@pytest.mark.filterwarnings("ignore:.*infinite bounds")
+def test_the_audit_of_weighted_evidence_tests_coverage_and_not_uniformity(rng):
+    model = weighted_model(rng, 0)
+    evidence = model.evaluate(*tilted(600, rng, 0.8))
     assert cpstat.check_uniformity(evidence).pvalue is None
     assert "effective sample size" in " ".join(cpstat.audit(evidence).notes)
     assert cpstat.audit(model.evaluate(*tilted(600, rng, -1.5))).verdict == "conservative"
 
 
-@pytest.mark.parametrize(("weight", "worth"), [(8.0, 250), (2.0, 1_000), (1.0, 1_000)])
-def test_heavy_test_rows_shrink_the_calibration_size_of_the_weighted_null(weight, worth):
+@pytest.mark.parametrize(("weight", "effective_size"), [(8.0, 250), (2.0, 1_000), (1.0, 1_000)])
+def test_heavy_test_rows_shrink_the_calibration_size_of_the_weighted_null(weight, effective_size):
     # A tenth are missed, so the variance factor is the test weight over the calibration weight.
     model = InductiveCP(ZERO, weights=lambda X: X[:, 0], random_state=0)
     model.calibrate(np.full((1_000, 1), 2.0), np.linspace(1, 2, 1_000))
     evidence = model.evaluate(np.full((100, 1), weight), np.repeat([0.5, 5.0], [90, 10]))
-    assert evidence.n_calibration == worth
+    assert evidence.n_calibration == effective_size
 
 
 def test_estimated_weights_recover_the_ratio_and_say_they_are_estimates(rng):

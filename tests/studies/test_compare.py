@@ -14,7 +14,7 @@ import cpstat
 from cpstat.results.comparison import Run
 from cpstat.studies.compare import compare, performance, recommend
 from tests.reference.learners import Nearest, Slope, Votes, line
-from tests.reference.tolerance import margin, mean_margin
+from tests.reference.tolerance import assert_level, mean_margin
 
 X, y = line(200, np.random.default_rng(0))
 PAIR = {"slope": cpstat.InductiveCP(Slope()), "nearest": cpstat.InductiveCP(Nearest())}
@@ -60,19 +60,30 @@ def test_every_predictor_gets_the_same_splits_and_groups_stay_whole():
     assert (len(train), len(test), len(set(train + test))) == (150, 25, 100)
 
 
-def test_intervals_cover_the_mean_over_all_splits():
+def splits_with_known_means(n_splits):
     # A model that predicts 0 has the width 2 |y|_(k), so its mean over splits is known exactly.
     values, n, k = np.sort(abs(y[:60])), 19, 18
     chance = [math.comb(i, k - 1) * math.comb(59 - i, n - k) / math.comb(60, n) for i in range(60)]
     truth = {"coverage": k / (n + 1), "size": 2 * values @ chance}
     zero = cpstat.InductiveCP(DummyRegressor(strategy="constant", constant=0), calibration_size=n)
-    runs = compare([zero], X[:60], y[:60], n_splits=2000, test_size=0.5, random_state=1).runs
-    studies = [performance("zero", runs[i : i + 20], 0.1) for i in range(0, len(runs), 20)]
+    found = compare([zero], X[:60], y[:60], n_splits=n_splits, test_size=0.5, random_state=1)
+    return found.runs, truth
+
+
+def test_splits_average_to_the_mean_over_all_splits():
+    runs, truth = splits_with_known_means(2_000)
     for field, value in truth.items():
         single = [getattr(run, field) for run in runs]
         assert abs(np.mean(single) - value) < mean_margin(single)
+
+
+@pytest.mark.measured
+def test_intervals_cover_the_mean_over_all_splits():
+    runs, truth = splits_with_known_means(1_000 * 20)
+    studies = [performance("zero", runs[i : i + 20], 0.1) for i in range(0, len(runs), 20)]
+    for field, value in truth.items():
         hits = [getattr(s, f"{field}_low") <= value <= getattr(s, f"{field}_high") for s in studies]
-        assert np.mean(hits) > 0.95 - margin(0.95, len(hits))
+        assert_level(np.logical_not(hits), name=f"{field} missed")
 
 
 def test_a_smaller_predictor_that_under_covers_is_not_recommended():
