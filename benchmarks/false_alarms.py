@@ -1,4 +1,4 @@
-"""How often each test accuses a valid predictor, and how often it catches a faulty one."""
+"""How often each test rejects a valid predictor, and how often it catches a faulty one."""
 
 from dataclasses import replace
 from typing import Any
@@ -70,9 +70,9 @@ def on_searches(rng: Any, seed: int, m: int, fault: str) -> list[bool]:
     y = X[:, 0] + noise
     model = cpstat.InductiveCP(Ridge(), calibration_size=0.5, random_state=seed)
     result = cpstat.audit(model.fit(X[:1_000], y[:1_000]).evaluate(X[1_000:], y[1_000:]))
-    parts, accused = result["exchangeability"].details, result.verdict in ACCUSATIONS
+    parts, rejected = result["exchangeability"].details, result.verdict in ACCUSATIONS
     pvalues = result["conditional_coverage"].pvalue, parts["shift_pvalue"], parts["drift_pvalue"]
-    return [*(p <= 0.05 for p in pvalues), accused, accused or bool(result.causes)]
+    return [*(p <= 0.05 for p in pvalues), rejected, rejected or bool(result.causes)]
 
 
 def on_weights(rng: Any, seed: int, n: int, shift: float) -> list[bool]:
@@ -107,7 +107,7 @@ def aggregates_table() -> None:
         {"Predictor": name, "Training rows": f"{n:,}"}
         | percents([*OURS, "Textbook KS"], rates(on_aggregate, 1_000, name, n))
         for name in AGGREGATES
-        # Small Mondrian urns differ in every run, and each would need its own simulated null.
+        # Small categories differ in size in every run, and each would need its own simulated null.
         for n in ((2_000,) if "Mondrian" in name else (200, 1_000))
     ]
     publish(PAGE, "aggregates", rows)
@@ -126,7 +126,7 @@ def weights_table() -> None:
 def search_table() -> None:
     faults = ["Noise times exp(x / 5)", "One column moves by 0.25", "Noise times 1.5 from midway"]
     settings = [("None", 100, 1_000), ("None", 1_000, 1_000), *((f, 1_000, 200) for f in faults)]
-    names = ["Subgroups", "Columns", "Martingale", "Audit accuses", "Audit accuses or finds"]
+    names = ["Subgroups", "Columns", "Martingale", "Audit rejects", "Audit rejects or finds"]
     rows = [
         {"Fault": fault, "m": f"{m:,}", "Runs": f"{runs:,}"}
         | percents(names, rates(on_searches, runs, m, fault))
