@@ -9,7 +9,7 @@ from sklearn.linear_model import Ridge
 from sklearn.naive_bayes import GaussianNB
 
 import cpstat
-from benchmarks.simulation import ACCUSATIONS, percents, rates
+from benchmarks.simulation import REJECTIONS, percents, rates
 from benchmarks.tables import publish
 
 PAGE = "false-alarms.md"
@@ -29,7 +29,7 @@ AGGREGATES = {
 
 def rejections(result: cpstat.Audit) -> list[bool]:
     names = ["coverage", "uniformity_ks", "uniformity_chi2", "uniformity_ad"]
-    return [*(result[name].pvalue <= 0.05 for name in names), result.verdict in ACCUSATIONS]
+    return [*(result[name].pvalue <= 0.05 for name in names), result.verdict in REJECTIONS]
 
 
 def on_scores(rng: Any, seed: int, n: int, m: int, tied: bool, shift: float) -> list[bool]:
@@ -70,7 +70,7 @@ def on_searches(rng: Any, seed: int, m: int, fault: str) -> list[bool]:
     y = X[:, 0] + noise
     model = cpstat.InductiveCP(Ridge(), calibration_size=0.5, random_state=seed)
     result = cpstat.audit(model.fit(X[:1_000], y[:1_000]).evaluate(X[1_000:], y[1_000:]))
-    parts, rejected = result["exchangeability"].details, result.verdict in ACCUSATIONS
+    parts, rejected = result["exchangeability"].details, result.verdict in REJECTIONS
     pvalues = result["conditional_coverage"].pvalue, parts["shift_pvalue"], parts["drift_pvalue"]
     return [*(p <= 0.05 for p in pvalues), rejected, rejected or bool(result.causes)]
 

@@ -9,7 +9,7 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.tree import ExtraTreeRegressor
 
-from benchmarks.simulation import ACCUSATIONS, percents, rates
+from benchmarks.simulation import REJECTIONS, percents, rates
 from benchmarks.tables import publish
 from cpstat import AggregatedCP, CrossCP, Evidence, ForestOOB, InductiveCP, audit
 
@@ -156,12 +156,12 @@ FAULTS: dict[str, tuple[str, str, Callable[[Any, int], Evidence]]] = {
 def trial(rng: Any, seed: int, fault: str) -> list[bool]:
     _, cause, make = FAULTS[fault]
     result = audit(make(rng, seed))
-    accused = result.verdict in ACCUSATIONS
-    return [accused or bool(result.causes), result.causes[:1] == (cause,), accused]
+    rejected = result.verdict in REJECTIONS
+    return [rejected or bool(result.causes), result.causes[:1] == (cause,), rejected]
 
 
 if __name__ == "__main__":
-    names = ["Found", "Right cause first", "Verdict accuses"]
+    names = ["Found", "Right cause first", "Verdict rejects"]
     rows = [
         {"Fault": fault, "Size": size, "Cause": cause} | percents(names, rates(trial, RUNS, fault))
         for fault, (size, cause, _) in FAULTS.items()

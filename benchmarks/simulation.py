@@ -10,7 +10,7 @@ from joblib import Parallel, delayed
 
 from cpstat.api import CpstatWarning
 
-ACCUSATIONS = ("violated", "conservative", "miscalibrated")
+REJECTIONS = ("violated", "conservative", "miscalibrated")
 
 
 def _batch(trial: Callable[..., Any], arguments: tuple[Any, ...], seeds: range) -> list[Any]:

@@ -6,7 +6,7 @@ from cpstat.advice.remedies import Remedy
 from cpstat.calibration.weights import estimate_weights
 from cpstat.checks.audit import audit
 from cpstat.checks.catalogue import *
-from cpstat.evidence.record import Evidence, Method
+from cpstat.evidence import Evidence, Method
 from cpstat.guarantees import Guarantee
 from cpstat.models.forests.r_forest import RForestClassifier, RForestRegressor
 from cpstat.papers.reproduction import reproduce

@@ -53,9 +53,7 @@ class Result:
         for field in fields(self):
             object.__setattr__(self, field.name, self._frozen(getattr(self, field.name)))
 
-    @staticmethod
-    def _frozen(value: Any) -> Any:
-        return freeze(value)
+    _frozen = staticmethod(freeze)
 
     def to_dict(self) -> dict[str, Any]:
         """Convert the result to plain data.

@@ -24,7 +24,7 @@ from cpstat.arrays.stability import (
 from cpstat.data.rows import digest, take
 from cpstat.engines.base import Engine, HeldOutErrors
 from cpstat.engines.left_out import LeftOut
-from cpstat.evidence.record import Evidence, StabilityRecord
+from cpstat.evidence import Evidence, StabilityRecord
 from cpstat.guarantees import Guarantee, nominal, unproved
 from cpstat.models.estimators import require_finite
 from cpstat.models.forests.bagging import OutOfBag

@@ -14,7 +14,7 @@ from cpstat.advice.wording import ESTIMATED, code
 from cpstat.calibration.mondrian import KEYWORDS, mondrian_parts
 from cpstat.calibration.weights import estimate_weights
 from cpstat.data.bins import Bins
-from cpstat.evidence.record import Evidence, Method
+from cpstat.evidence import Evidence, Method
 from cpstat.frozen import Result
 from cpstat.predictors.aggregated import RecalibratedCP
 from cpstat.report.text import paragraph

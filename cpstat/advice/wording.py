@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from cpstat.evidence.record import Method
+from cpstat.evidence import Method
 
 # A weight for each row, from the features of the rows to come.
 ESTIMATED = "estimated"

@@ -13,7 +13,7 @@ from sklearn.exceptions import InconsistentVersionWarning
 
 from cpstat.advice.wording import snake_case
 from cpstat.calibration.weights import EstimatedWeights
-from cpstat.evidence.record import Categories, Evidence
+from cpstat.evidence import Categories, Evidence
 from cpstat.models.r.values import to_r
 from cpstat.results.audit import Audit
 from cpstat.results.comparison import Comparison
@@ -51,9 +51,7 @@ class Flattener:
         if isinstance(value, Evidence):
             value = replace(value, method=replace(value.method, language="r"))
         found = to_r(_fields(value), self)
-        if not isinstance(value, BaseEstimator | EstimatedWeights) and not hasattr(
-            value, "to_frame"
-        ):
+        if not (isinstance(value, BaseEstimator | EstimatedWeights) or hasattr(value, "to_frame")):
             return found
         wire = {"type": "object", "class": snake_case(type(value).__name__), "fields": found}
         if isinstance(value, Intervals | Sets):
@@ -125,6 +123,4 @@ def restore(data: bytes, pickled_with: str | None, rows: Any = None) -> Live:
                 warn(f"{text} Fit it again, as in update(model).", VersionWarning)
     except Exception as error:  # Unpickling can raise anything.
         raise RestoreError(f"{error} A model can be fitted again with update(model).") from error
-    return Live(
-        replace(value, X=rows) if isinstance(value, Evidence) and rows is not None else value
-    )
+    return Live(value if rows is None else replace(value, X=rows))

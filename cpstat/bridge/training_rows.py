@@ -9,7 +9,7 @@ from scipy import stats
 from cpstat.arrays.inputs import Array
 from cpstat.data.rows import row_hashes
 from cpstat.data.seen import SeenRows
-from cpstat.evidence.record import Evidence
+from cpstat.evidence import Evidence
 from cpstat.results.audit import Remark
 
 _LEVEL = 1e-6

@@ -19,7 +19,7 @@ from cpstat.arrays.nulls import (
     variance_inflation,
 )
 from cpstat.checks.diagnostic import Case, Diagnostic
-from cpstat.evidence.record import Components, Evidence
+from cpstat.evidence import Components, Evidence
 from cpstat.report.charts import Chart, Layer
 from cpstat.report.text import percent, value_text
 from cpstat.results.audit import Check

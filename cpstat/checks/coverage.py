@@ -8,16 +8,10 @@ import numpy as np
 from statsmodels.stats.proportion import proportion_confint
 
 from cpstat.advice.wording import argument
-from cpstat.arrays.nulls import (
-    POWER,
-    doubled,
-    first_enough,
-    known_size_test,
-    null_error_rate,
-)
+from cpstat.arrays.nulls import POWER, doubled, first_enough, known_size_test, null_error_rate
 from cpstat.checks.diagnostic import Case, Diagnostic
 from cpstat.checks.subgroups import coverage_charts
-from cpstat.evidence.record import Evidence
+from cpstat.evidence import Evidence
 from cpstat.report.charts import Chart, Layer
 from cpstat.report.disclosure import WITHHELD, may_name
 from cpstat.report.text import percent

@@ -10,7 +10,7 @@ import pandas as pd
 
 from cpstat.arrays.inputs import as_count, require_choice
 from cpstat.data.rows import column_in
-from cpstat.evidence.record import Evidence
+from cpstat.evidence import Evidence
 from cpstat.report.charts import Chart
 from cpstat.report.disclosure import MIN_CELL_SIZE
 from cpstat.results.audit import Check, Remark

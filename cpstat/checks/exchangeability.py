@@ -18,7 +18,7 @@ from cpstat.calibration.weights import estimate_weights
 from cpstat.checks.diagnostic import Case, Diagnostic
 from cpstat.data.bins import OUTCOME, date_text, edge_near, sample_positions
 from cpstat.data.rows import as_quantity, holds_dates, take
-from cpstat.evidence.record import Evidence
+from cpstat.evidence import Evidence
 from cpstat.report.charts import Chart, Layer
 from cpstat.report.disclosure import MIN_CELL_SIZE, may_name
 from cpstat.report.text import percent, value_text

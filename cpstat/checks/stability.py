@@ -8,7 +8,7 @@ import numpy as np
 from cpstat.arrays.stability import square_tail, tied_share
 from cpstat.checks.coverage import CoverageTest
 from cpstat.checks.diagnostic import Case, Diagnostic
-from cpstat.evidence.record import Evidence, StabilityRecord
+from cpstat.evidence import Evidence, StabilityRecord
 from cpstat.report.charts import Chart, Layer
 from cpstat.report.text import lower_percent, percent, value_text
 from cpstat.results.audit import Check

@@ -16,7 +16,7 @@ from cpstat.arrays.scan import Scan, permutations_for, worst_subgroup
 from cpstat.checks.diagnostic import Case, Diagnostic
 from cpstat.data.bins import MOST_COLUMNS, RARER, Binned, Bins, as_frame, sample_positions
 from cpstat.data.rows import take
-from cpstat.evidence.record import Evidence
+from cpstat.evidence import Evidence
 from cpstat.report.charts import Chart, Layer
 from cpstat.report.disclosure import MIN_CELL_SIZE
 from cpstat.report.text import percent

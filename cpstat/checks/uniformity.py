@@ -20,7 +20,7 @@ from cpstat.arrays.nulls import (
 )
 from cpstat.checks.coverage import CoverageTest, PromiseTest
 from cpstat.checks.diagnostic import Case
-from cpstat.evidence.record import Evidence
+from cpstat.evidence import Evidence
 from cpstat.report.charts import Chart, Layer
 from cpstat.results.audit import Check
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import click
+from click.core import ParameterSource
 
 Callback = Callable[..., None]
 Decorator = Callable[[Callback], Callback]
@@ -140,3 +141,24 @@ class Command(click.Command):
                     "the command again for another value."
                 )
         return super().parse_args(ctx, args)
+
+
+def flag(option: str) -> str:
+    return f"--{option.replace('_', '-')}"
+
+
+def typed(context: click.Context, options: Iterable[str]) -> list[str]:
+    """The flags of those options that the user gave."""
+    return [flag(o) for o in options if context.get_parameter_source(o) != ParameterSource.DEFAULT]
+
+
+def check_source(context: click.Context, given: Given) -> None:
+    if bool(given["file"]) == bool(given.get("example")):
+        context.fail("Give either a FILE or --example, such as --example ames.")
+    if given["file"] and not given["target"]:
+        context.fail("Name the column to predict with --target COLUMN.")
+
+
+def copies_unsettled(given: Given) -> bool:
+    """The identical rows of the examples are known to be separate observations."""
+    return not (given["copies"] or given.get("example"))

@@ -163,15 +163,6 @@ def match_columns(X: Any, names: Array | None, width: int | None) -> Any:
     return X
 
 
-def own_columns(estimator: Any, X: Any) -> Any:
-    """The rows with the columns that a fitted estimator knows, in its order."""
-    names = getattr(estimator, "feature_names_in_", None)
-    if names is not None and isinstance(X, pd.DataFrame):
-        # LightGBM records a space in a name as an underscore.
-        spelt = {str(name).replace(" ", "_"): name for name in X.columns}
-        own = [n if n in X.columns else spelt.get(n, n) for n in np.asarray(names).tolist()]
-        names = np.array(own, dtype=object)
-    return match_columns(X, names, None)
 
 
 def warn_of_missing_codes(y: Array) -> None:

@@ -18,9 +18,8 @@ from cpstat.calibration.copies import RowScores
 from cpstat.data.rows import Data, take
 from cpstat.data.splits import Split, Units
 from cpstat.engines.base import ByRow, Engine, HeldOutErrors
-from cpstat.models.estimators import fit_model, predictions, require_finite
+from cpstat.models.estimators import dense, fit_model, predictions, require_finite, ridge_fit
 from cpstat.models.forests.bagging import OutOfBag
-from cpstat.models.linear import dense, ridge_fit
 from cpstat.results.audit import Remark
 
 _ROWS_FOR_SLACK = 100

@@ -20,7 +20,7 @@ from cpstat.calibration.copies import RowScores
 from cpstat.data.rows import Data, take
 from cpstat.engines.base import ByRow, Engine
 from cpstat.engines.ranked import Outputs, Ranked, at_rows
-from cpstat.evidence.record import Components
+from cpstat.evidence import Components
 from cpstat.results.audit import Remark
 from cpstat.warning import warn
 

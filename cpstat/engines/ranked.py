@@ -31,7 +31,7 @@ from cpstat.data.bins import sample_positions
 from cpstat.data.rows import Data, label_codes, take
 from cpstat.data.splits import Split
 from cpstat.engines.base import ByRow, Engine
-from cpstat.evidence.record import Categories
+from cpstat.evidence import Categories
 from cpstat.guarantees import Guarantee, Kind, marginal, nominal
 from cpstat.models.estimators import Model, fit_model, require_same_scale
 from cpstat.models.forests.bagging import OutOfBag

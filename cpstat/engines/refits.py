@@ -14,8 +14,7 @@ from cpstat.arrays.p_values import conformal_rank, exceeds, inductive_p_values
 from cpstat.arrays.ridge import RidgeFit, accepted_range, line_counts
 from cpstat.data.rows import Data, row_hashes, stack, take
 from cpstat.engines.base import ByRow, Engine
-from cpstat.models.estimators import Model, fit_model, predictions
-from cpstat.models.linear import dense
+from cpstat.models.estimators import Model, dense, fit_model, predictions
 from cpstat.results.audit import Remark
 from cpstat.results.predictions import Cost
 from cpstat.scores.base import Score, score_calibration

@@ -2,23 +2,27 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from scipy import stats
+from scipy import sparse, stats
 from scipy.special import softmax
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import TargetEncoder
 from sklearn.utils.validation import check_is_fitted
 
 from cpstat.arrays.inputs import Array
-from cpstat.data.rows import Data, as_features, label_codes, own_columns
+from cpstat.arrays.ridge import RidgeFit
+from cpstat.data.rows import Data
+from cpstat.data.rows import as_features
+from cpstat.data.rows import label_codes
 from cpstat.data.splits import shuffles_unseeded
 
 _ROWS_FOR_SCALE = 20
@@ -187,7 +191,14 @@ def fitted_columns(estimator: Any, X: Any, remedy: str) -> Any:
     """The rows given to ``calibrate``, with their columns as the fitted estimator knows them."""
     if not is_fitted(estimator):
         raise NotFittedError(f"calibrate needs {remedy}")
-    return own_columns(estimator, as_features(X))
+    X = as_features(X)
+    names = getattr(estimator, "feature_names_in_", None)
+    if names is not None and isinstance(X, pd.DataFrame):
+        # LightGBM records a space in a name as an underscore.
+        spelt = {str(name).replace(" ", "_"): name for name in X.columns}
+        own = [n if n in X.columns else spelt.get(n, n) for n in np.asarray(names).tolist()]
+        names = np.array(own, dtype=object)
+    return match_columns(X, names, None)
 
 
 _SEEDS = 2**31 - 1
@@ -236,3 +247,25 @@ def _estimators_in(grid: Any) -> Iterator[Any]:
             yield from _estimators_in(item)
     elif hasattr(grid, "get_params"):
         yield grid
+
+
+def dense(X: Any) -> Array:
+    matrix = np.asarray(X.toarray() if sparse.issparse(X) else X, dtype=float)
+    if bad := int((~np.isfinite(matrix)).any(axis=1).sum()):
+        raise ValueError(
+            f"X has NaN or infinity in {bad:,} rows. A linear model needs them filled in."
+        )
+    return matrix
+
+
+def ridge_fit(model: Any, X: Any, y: Array) -> RidgeFit | None:
+    """The closed form of a fitted ``model``, if it is plain ridge or least squares."""
+    if type(model) not in (LinearRegression, Ridge) or model.positive or sparse.issparse(X):
+        return None
+    penalty = getattr(model, "alpha", 0.0)
+    if not isinstance(penalty, Real):
+        return None
+    fit = RidgeFit(dense(X), y, float(penalty), model.fit_intercept)
+    # An iterative solver, or another cut-off for the rank, makes a different model.
+    agrees = np.allclose(y - fit.residuals, model.predict(X), rtol=1e-9, atol=1e-4 * y.std())
+    return fit if agrees else None

@@ -1,5 +1,14 @@
-"""From the name of a paper to a folder: a page, claims.json and a PNG file per figure."""
+"""Run a paper's repeats, with the same numbers for any number of workers, and write the folder."""
 
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+import numpy as np
+from sklearn.utils.parallel import Parallel, delayed
+from threadpoolctl import threadpool_limits
+from tqdm import tqdm
+from cpstat.arrays.inputs import as_seed, stream
+from cpstat.results.reproduction import Claim, Panels, Table
 import json
 import os
 import tempfile
@@ -7,12 +16,63 @@ from importlib import import_module
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
-
 from cpstat.arrays.inputs import RandomState, as_seed, require_choice
-from cpstat.papers.repeats import Runner
 from cpstat.report.pages import render
 from cpstat.results.reproduction import QUICK, Reproduction
 from cpstat.version import versions
+
+
+
+
+Trial = Callable[[np.random.Generator], Any]
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What a paper's own code hands back."""
+
+    claims: tuple[Claim, ...]
+    figures: tuple[Panels, ...]
+    tables: tuple[Table, ...]
+    choices: tuple[str, ...]
+    notes: tuple[str, ...] = ()
+
+
+def _on_one_thread(trial: Trial, seed: int) -> Any:
+    # Threads change the order of sums and of tied neighbours, and workers get fewer of them.
+    with threadpool_limits(1):
+        return trial(np.random.default_rng(seed))
+
+
+@dataclass(frozen=True)
+class Runner:
+    seed: int
+    n_jobs: int | None = None
+    progress: bool = False
+
+    def repeat(self, trials: Mapping[str, tuple[Trial, int]]) -> dict[str, list[Any]]:
+        """Run each named trial that many times.
+
+        Seeds follow from the name, up to any colon. So a trial that is left out changes no other,
+        and "cauchy: R" sees the data that "cauchy" does.
+        """
+        jobs = [
+            (name, trial, as_seed(stream(self.seed, name.partition(":")[0], number)))
+            for name, (trial, count) in trials.items()
+            for number in range(count)
+        ]
+        results = Parallel(n_jobs=self.n_jobs, return_as="generator")(
+            delayed(_on_one_thread)(trial, seed) for _, trial, seed in jobs
+        )
+        found: dict[str, list[Any]] = {name: [] for name in trials}
+        with tqdm(results, "Repeats", len(jobs), leave=False, disable=not self.progress) as bar:
+            for result, (name, _, _) in zip(bar, jobs, strict=True):
+                found[name].append(result)
+        return found
+
+
+
+
 
 PAPERS = ("linusson2017", "wang2023")
 PAGE, CLAIMS, FIGURE = "index.html", "claims.json", "figure-{}.png"

@@ -14,7 +14,7 @@ from cpstat.data.splits import READS_DATA, Split, Units, reads_data
 from cpstat.engines.base import ByRow, Engine
 from cpstat.engines.merged import POOLED, Merged, Reranked
 from cpstat.engines.ranked import Outputs, Recipe
-from cpstat.evidence.record import Method
+from cpstat.evidence import Method
 from cpstat.guarantees import HULL, UNSEEN_BY_MODEL, Guarantee, Kind, nominal, unproved
 from cpstat.predictors.base import Choices, ConformalPredictor
 from cpstat.predictors.distributions import RankingMixin

@@ -33,7 +33,7 @@ from cpstat.data.rows import (
 from cpstat.data.seen import SeenRows
 from cpstat.data.splits import Units
 from cpstat.engines.base import ByRow, Engine
-from cpstat.evidence.record import Evidence, Method
+from cpstat.evidence import Evidence, Method
 from cpstat.guarantees import Guarantee
 from cpstat.models.estimators import classifies, is_estimator, require_refittable
 from cpstat.models.training_rows import sign_of_training

@@ -9,7 +9,7 @@ from cpstat.arrays.inputs import Array, RandomState, as_vector
 from cpstat.arrays.p_values import exceeds, fewest_calibration_rows, working_alpha
 from cpstat.engines.base import ByRow
 from cpstat.engines.ranked import Component, Outputs
-from cpstat.evidence.record import Evidence
+from cpstat.evidence import Evidence
 from cpstat.warning import warn
 
 

@@ -8,7 +8,7 @@ from cpstat.data.rows import Data
 from cpstat.data.splits import Units
 from cpstat.engines.base import Engine, HeldOutErrors
 from cpstat.engines.ranked import Ranked, Recipe, ZhangRanked
-from cpstat.evidence.record import Method
+from cpstat.evidence import Method
 from cpstat.guarantees import Guarantee, nominal, unproved
 from cpstat.models.estimators import fitted_columns
 from cpstat.models.forests.bagging import FITTED_FOREST, OutOfBag, grow_forest

@@ -12,10 +12,9 @@ from cpstat.data.rows import Data, label_codes, row_hashes
 from cpstat.data.splits import Units
 from cpstat.engines.base import Engine
 from cpstat.engines.refits import Refits
-from cpstat.evidence.record import Method
+from cpstat.evidence import Method
 from cpstat.guarantees import HULL, Guarantee, nominal
-from cpstat.models.estimators import Model, classifies, fit_model
-from cpstat.models.linear import ridge_fit
+from cpstat.models.estimators import Model, classifies, fit_model, ridge_fit
 from cpstat.predictors.base import Choices, ConformalPredictor
 from cpstat.results.predictions import Cost
 from cpstat.scores.base import score_calibration

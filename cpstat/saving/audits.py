@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from cpstat.advice.remedies import Remedy
-from cpstat.evidence.record import Method
+from cpstat.evidence import Method
 from cpstat.guarantees import NOT_SEEN_MADE, Guarantee
 from cpstat.report.charts import Chart, Layer
 from cpstat.report.files import FilePath

@@ -24,7 +24,7 @@ from cpstat.predictors.base import ConformalPredictor
 from cpstat.report.disclosure import Quoting
 
 _PACKAGES = (
-    *("advice", "arrays", "calibration", "data", "engines", "evidence", "models", "predictors"),
+    *("advice", "arrays", "calibration", "data", "engines", "models", "predictors"),
     *("results", "scores"),
 )
 _SCALARS = (pd.Timestamp, pd.Timedelta, pd.Period, type(pd.NaT), type(pd.NA))
@@ -38,7 +38,7 @@ _MARK = "\0cpstat "
 @cache
 def kinds() -> dict[str, type]:
     """The classes of parts, by name."""
-    names = ["cpstat.guarantees", "cpstat.report.charts"]
+    names = ["cpstat.evidence", "cpstat.guarantees", "cpstat.report.charts"]
     for package in map(import_module, (f"cpstat.{name}" for name in _PACKAGES)):
         names += [m.name for m in pkgutil.walk_packages(package.__path__, f"{package.__name__}.")]
     members = ((name, item) for name in names for item in vars(import_module(name)).values())

@@ -19,7 +19,7 @@ from cpstat.engines.left_out import LeftOutCentres
 from cpstat.engines.merged import Merged, Reranked
 from cpstat.engines.ranked import Component, Ranked, ZhangRanked
 from cpstat.engines.refits import Refits
-from cpstat.evidence.record import Evidence, Method
+from cpstat.evidence import Evidence, Method
 from cpstat.frozen import FrozenDict
 from cpstat.models.estimators import Model, is_fitted
 from cpstat.models.forests.bagging import OWN_ROWS

@@ -24,7 +24,7 @@ from cpstat.calibration.copies import flattery
 from cpstat.calibration.weights import row_weights
 from cpstat.data.rows import Data, digest, row_hashes, warn_of_missing_codes
 from cpstat.data.splits import Split, Units
-from cpstat.evidence.record import Evidence
+from cpstat.evidence import Evidence
 from cpstat.models.estimators import classifies
 from cpstat.predictors.base import ConformalPredictor, describe
 from cpstat.report.charts import Chart, Layer

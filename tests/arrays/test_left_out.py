@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize, stats
 
-from cpstat.arrays import bags, tally
+from cpstat.arrays import bags
 from cpstat.arrays import stability as bounds
 from cpstat.arrays.jackknife import LeftOutErrors, cv_plus_coverage, smallest_across
 from cpstat.arrays.p_values import exceeds
@@ -51,11 +51,11 @@ def test_plus_bounds_are_the_order_statistics_and_the_p_values_level_set(
 @given(SEEDS, LEVELS, st.sampled_from([2, 2**20]), st.sampled_from([1e-200, 1.0, 1e150]))
 def test_the_tally_finds_the_exact_quantile_in_bounded_memory(seed, nu, held, scale):
     values = abs(np.random.default_rng(seed).standard_cauchy((3, 50))).round(seed % 4) * scale
-    counted = tally.Tally()
+    counted = bounds.Tally()
     for block in values:
         counted.add(block)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tally, "_MOST_HELD", held)
+        patch.setattr(bounds, "_MOST_HELD", held)
         exact = counted.exactly_exceeded_by(nu, lambda: values)
     assert exact == reference.epsilon(values, nu)
     assert exact <= counted.exceeded_by([nu])[0] <= exact * 1.016

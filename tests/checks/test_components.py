@@ -7,7 +7,7 @@ from sklearn.tree import ExtraTreeRegressor
 
 import cpstat
 from cpstat import AggregatedCP, BootstrapCP, CrossCP, audit, check_irwin_hall, check_ranking
-from cpstat.evidence.record import Components
+from cpstat.evidence import Components
 from tests.reference.learners import Nearest, Slope, Votes, line, three_classes
 from tests.reference.tolerance import assert_level
 

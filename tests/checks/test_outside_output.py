@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 
 from cpstat import Evidence, audit, check_coverage, check_uniformity, read_audit
-from cpstat.evidence.record import Method
-from tests.reference.tolerance import margin
+from cpstat.evidence import Method
+from tests.reference.tolerance import assert_level, margin
 
-ACCUSATIONS = ("violated", "conservative", "miscalibrated")
+REJECTIONS = ("violated", "conservative", "miscalibrated")
 
 
 def intervals(errors, m=1000, **options):
@@ -104,15 +104,15 @@ def test_uniformity_is_withheld_without_a_calibration_size():
 
 @pytest.mark.parametrize("n", [9, 28, 300])
 @pytest.mark.parametrize("told", [False, True])
-def test_valid_intervals_are_rarely_accused(n, told):
-    rng, runs, alarms = np.random.default_rng(2), 400, 0
+def test_valid_intervals_are_rarely_rejected(n, told):
+    rng, runs, alarms = np.random.default_rng(2), 1_000, []
     for _ in range(runs):
         q = np.sort(abs(rng.normal(size=n)))[-((n + 1) // 10)]
         evidence = Evidence.from_intervals(
             rng.normal(size=500), -q, q, alpha=0.1, n_calibration=n if told else None
         )
-        alarms += check_coverage(evidence).verdict in ACCUSATIONS
-    assert alarms / runs < 0.05 + margin(0.05, runs)
+        alarms.append(check_coverage(evidence).verdict in REJECTIONS)
+    assert_level(alarms)
 
 
 def by_class(m=1000):

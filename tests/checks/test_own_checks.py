@@ -8,7 +8,7 @@ from scipy import stats
 
 import cpstat
 from cpstat import Evidence, audit
-from tests.reference.tolerance import margin
+from tests.reference.tolerance import assert_level
 
 
 def valid(seed, m=1_000):
@@ -52,13 +52,14 @@ def test_own_promises_share_the_significance():
         type("Coin", (cpstat.Diagnostic,), {"name": f"coin{i}", "role": "promise"})
         for i in range(8)
     ]
-    rng, evidence, runs, alarms = np.random.default_rng(0), valid(1, m=9), 1_000, 0
+    rng, evidence, runs, alarms = np.random.default_rng(0), valid(1, m=9), 1_000, []
     for _ in range(runs):
         for kind in kinds:
             kind.pvalue = rng.random()
-        alarms += audit(evidence, also=kinds).verdict == "violated"
+        alarms.append(audit(evidence, also=kinds).verdict == "violated")
     # Unadjusted, eight tests would give 34%.
-    assert 0.02 < alarms / runs < 0.05 + margin(0.05, runs)
+    assert_level(alarms)
+    assert np.mean(alarms) > 0.02
 
 
 def test_a_violated_check_that_was_run_apart_reaches_the_verdict():
@@ -98,5 +99,5 @@ def test_coverage_is_tested_against_the_null_law_of_the_guarantee():
     assert cpstat.check_coverage(evidence).verdict == "consistent"
     check = cpstat.check_coverage(stricter)
     assert check.verdict == "violated"
-    assert 1 <= check.pvalue / stats.binom.sf(errors - 1, 1_000, 0.05) <= 2
+    assert 1 <= check.pvalue / stats.binom.sf(errors - 1, 1_000, [].05) <= 2
     assert [g.type for g in (evidence.guarantee, stricter.guarantee)] == ["claimed", "marginal"]

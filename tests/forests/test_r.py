@@ -228,7 +228,7 @@ def test_min_samples_split_is_the_match_for_rs_node_size(r, boston):
 
 
 @pytest.mark.parametrize(("shift", "scale"), [(1e8, 0.1), (0, 1e-8)])
-def test_columns_lost_to_single_precision_are_named_and_mended(shift, scale):
+def test_columns_lost_to_single_precision_are_named_and_fixed(shift, scale):
     X, y = reference.draw(np.random.default_rng(0), 200)
     frame = pd.DataFrame(X, columns=list("abc")).assign(a=shift + scale * X[:, 0])
     check = cpstat.check_r_parity(frame, y, ntree=40, n_seeds=2)

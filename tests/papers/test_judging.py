@@ -4,7 +4,7 @@ import pytest
 from cpstat.arrays import conformal_p_values
 from cpstat.papers.judging import READING_ERROR, Statement, largest_gap, mean_of, share_of
 from cpstat.results.reproduction import Measurement
-from tests.reference.tolerance import margin
+from tests.reference.tolerance import assert_level
 
 STATEMENT = Statement("name", "A claim.", "Figure 1")
 
@@ -41,7 +41,7 @@ def test_the_prediction_interval_holds_one_more_repeat_as_often_as_stated():
     draws = np.random.default_rng(0).normal(size=(1500, 6))
     ends = [STATEMENT.match("Mean", row[1:], row[0]).measured for row in draws]
     inside = [end.low <= row[0] <= end.high for end, row in zip(ends, draws, strict=True)]
-    assert np.mean(inside) == pytest.approx(0.95, abs=margin(0.95, len(draws)))
+    assert_level(~np.array(inside), exact=True)
 
 
 def test_repeats_that_all_agree_still_leave_a_share_uncertain():
@@ -59,15 +59,13 @@ def test_a_reading_beyond_sampling_and_reading_error_fails():
 
 
 def test_the_gap_of_a_valid_predictor_is_told_from_zero_one_time_in_twenty():
-    rng, runs = np.random.default_rng(0), 600
+    rng, runs = np.random.default_rng(0), 1_200
 
     def gap():
         p = [conformal_p_values(rng.random(100), rng.random(400), True, rng) for _ in range(8)]
         return largest_gap(p, 100)
 
-    assert np.mean([gap().low > 0 for _ in range(runs)]) == pytest.approx(
-        0.05, abs=margin(0.05, runs)
-    )
+    assert_level([gap().low > 0 for _ in range(runs)], exact=True)
 
 
 def test_the_gap_of_a_miscalibrated_predictor_is_found():

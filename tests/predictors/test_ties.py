@@ -127,7 +127,7 @@ def test_point_predictions_stay_the_models_own():
     assert (model.predict(CELLS) == Unsteady().predict(CELLS)).all()
 
 
-def test_only_rounding_is_mended():
+def test_only_rounding_is_fixed():
     outputs = 1e9 + np.array([[0.0], [0], [1], [2]])
     near = outputs + np.array([[2e-7], [1e-3], [-2e-7], [0.5]])
     snapped = Anchors.of(outputs, probabilities=False).snapped(near)

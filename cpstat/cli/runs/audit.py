@@ -11,7 +11,7 @@ import pandas as pd
 
 import cpstat
 from cpstat.arrays.inputs import stream
-from cpstat.cli.combinations import flag
+from cpstat.cli.options import flag
 from cpstat.cli.console import Console
 from cpstat.cli.options import Given, gather
 from cpstat.cli.predictors import build_predictor, stability_arguments

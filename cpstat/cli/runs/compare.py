@@ -5,7 +5,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from cpstat.cli.combinations import flag
+from cpstat.cli.options import flag
 from cpstat.cli.console import Console
 from cpstat.cli.options import Given
 from cpstat.cli.predictors import FORESTS, METHODS, Settings, build_predictor, needs_forest

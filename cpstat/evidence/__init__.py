@@ -1,1 +1,0 @@
-"""What a predictor did on held-out rows. Predictors produce it, and checks consume it."""
