@@ -2,8 +2,8 @@
 #'
 #' An [audit()] lists its `remedies`, each with a `text` that says what becomes of the guarantee,
 #' the `settings` that it changes, and its line of `code`. `apply_remedy()` makes a new model with
-#' that change, from the model's own rows. It keeps the groups and every other setting, and a
-#' calibrated model is calibrated again, not refitted. Remedies add up.
+#' that change, from the model's own rows. It keeps the groups, the seed and every other setting.
+#' A calibrated model is calibrated again, not refitted. Remedies add up.
 #'
 #' @param remedy One of an audit's `remedies`.
 #' @param model The [predictor][predictors] that was audited.
@@ -23,5 +23,7 @@ apply_remedy <- function(remedy, model, x_new = NULL) {
     abort("Weights need rows like those you will predict. Pass them as x_new.")
   }
   line <- request(operation("remedy_code"), remedy, require_fitted(model))
+  # The same split, so that only the remedy differs.
+  attr(model, "unfitted")$settings$random_state <- or_else(given_seed(model), model$seed)
   eval(str2lang(line), list(model = model, x_new = x_new), topenv())
 }

@@ -13,7 +13,8 @@
 #'
 #' @inheritParams checks
 #' @param also Checks that were run apart, such as a [disagreement_curve()], and checks of your own
-#'   by name. Such a check is a function of the evidence. It returns a p-value, the result of a test
+#'   by name. Such a check is a function of the evidence, which has `covered`, `p_values`, `sizes`,
+#'   `y` and `prediction` for each test row. It returns a p-value, the result of a test
 #'   such as [fisher.test()], or a list of `pvalue` and any of `title`, `finding`, `advice`,
 #'   `question` and `role`. With `role = "promise"` it can decide the verdict; by default it is a
 #'   search, whose finding is reported. Either way its p-value is adjusted with the others'.
@@ -122,7 +123,7 @@ own_check <- function(check, name, evidence) {
   if (!is.list(found)) found <- list(pvalue = found)
   pvalue <- or_else(found[["pvalue"]], found[["p.value"]])
   if (!is.numeric(pvalue) || length(pvalue) != 1) {
-    abort("A function in also must return a p-value, a test's result, or a list with pvalue.")
+    abort("The check ", name, " in also must return a p-value, a test, or a list with pvalue.")
   }
   words <- found[intersect(names(found), c("title", "question", "role", "finding", "advice"))]
   python_call(operation("own_check"), list(name, c(list(pvalue = I(unname(pvalue))), words)))

@@ -19,8 +19,8 @@ A fitted predictor.
 \description{
 An \code{\link[=audit]{audit()}} lists its \code{remedies}, each with a \code{text} that says what becomes of the guarantee,
 the \code{settings} that it changes, and its line of \code{code}. \code{apply_remedy()} makes a new model with
-that change, from the model's own rows. It keeps the groups and every other setting, and a
-calibrated model is calibrated again, not refitted. Remedies add up.
+that change, from the model's own rows. It keeps the groups, the seed and every other setting.
+A calibrated model is calibrated again, not refitted. Remedies add up.
 }
 \examples{
 rows <- data.frame(dose = runif(3000, 1, 9))

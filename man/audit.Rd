@@ -27,7 +27,8 @@ named list or data frame of such values.}
 \item{time}{The order in which to look for drift: a column, or a number or date per row.}
 
 \item{also}{Checks that were run apart, such as a \code{\link[=disagreement_curve]{disagreement_curve()}}, and checks of your own
-by name. Such a check is a function of the evidence. It returns a p-value, the result of a test
+by name. Such a check is a function of the evidence, which has \code{covered}, \code{p_values}, \code{sizes},
+\code{y} and \code{prediction} for each test row. It returns a p-value, the result of a test
 such as \code{\link[=fisher.test]{fisher.test()}}, or a list of \code{pvalue} and any of \code{title}, \code{finding}, \code{advice},
 \code{question} and \code{role}. With \code{role = "promise"} it can decide the verdict; by default it is a
 search, whose finding is reported. Either way its p-value is adjusted with the others'.}

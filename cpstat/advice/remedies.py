@@ -171,7 +171,11 @@ def _joined(earlier: Any, added: Any) -> Any:
 
 def _changed(model: Any, changes: Mapping[str, Any]) -> Any:
     # Unlike clone, this leaves a fitted estimator fitted.
-    return type(model)(**{**model.get_params(deep=False), **changes})
+    settings = {**model.get_params(deep=False), **changes}
+    if settings.get("random_state", 0) is None:
+        # The same split, so that only the remedy differs.
+        settings["random_state"] = getattr(model, "seed_", None)
+    return type(model)(**settings)
 
 
 Offer = Remedy | str | None
@@ -198,7 +202,8 @@ def _offer(
     if method.verb is None:
         return f"{action}. For the line of code, evaluate the predictor again."
     if option not in method.options:
-        return f"{action}, which this predictor cannot do and split conformal prediction can."
+        where = "without the recalibration" if method.wraps else "in the inductive predictor"
+        return f"{action}, which this predictor cannot do, but which works {where}."
     if evidence.guarantee.kind == "none":
         effect = "though there will still be no guarantee"
     elif method.fragile:

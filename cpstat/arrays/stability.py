@@ -212,8 +212,6 @@ def upper_edge(bins: Array) -> Array:
     return np.where(bins == 0, 0.0, (((bins + 1) << _SHIFT) - 1).view(float))
 
 
-
-
 class Tally:
     def __init__(self) -> None:
         self.counts = np.zeros(BINS, dtype=np.int64)

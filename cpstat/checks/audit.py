@@ -202,7 +202,7 @@ def _summary(
     headline = leader.headline(lead)
     found = [(search, c) for search, c in searches if c.cause and c.cause != "leak"]
     causes = [remark for remark in remarks if remark.cause and (rejected or remark.spoils)]
-    blamed = explanations * rejected + [check for _, check in found]
+    blamed = explanations * rejected + [check for _, check in (*tests, *found)]
     causes += [Remark(c.finding, c.cause, c.advice) for c in blamed if c.cause]
     # Uneven coverage needs attention, but cannot explain a wrong average.
     uneven = [check.cause for search, check in found if search.question == "subgroups"]

@@ -384,9 +384,8 @@ class CategoryTest(PromiseTest):
         finding = f"No category departs from its promise. The lowest is {where}."
         advice = "Small categories are tested weakly: see each one's valid range."
         if rejected:
-            finding = (
-                f"{len(rejected)} of {len(table)} categories miss their level, led by {where}."
-            )
+            share = f"{len(rejected)} of {len(table)} categories"
+            finding = f"{share} depart from their level, led by {where}."
             advice = "Calibrate those categories again, on rows like the ones you will predict."
         drawn = [
             {

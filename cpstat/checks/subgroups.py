@@ -9,13 +9,15 @@ import pandas as pd
 from scipy import stats
 from statsmodels.stats.proportion import proportion_confint
 
-from cpstat.advice.remedies import advise, offer_adaptive_score, offer_mondrian
+from cpstat.advice.remedies import Offer, Remedy, advise, offer_adaptive_score, offer_mondrian
 from cpstat.advice.wording import argument
 from cpstat.arrays.inputs import Array, stream
+from cpstat.arrays.p_values import fewest_calibration_rows
 from cpstat.arrays.scan import Scan, permutations_for, worst_subgroup
+from cpstat.calibration.mondrian import mondrian_parts
 from cpstat.checks.diagnostic import Case, Diagnostic
 from cpstat.data.bins import MOST_COLUMNS, RARER, Binned, Bins, as_frame, sample_positions
-from cpstat.data.rows import take
+from cpstat.data.rows import column_in, take
 from cpstat.evidence import Evidence
 from cpstat.report.charts import Chart, Layer
 from cpstat.report.disclosure import MIN_CELL_SIZE
@@ -25,6 +27,8 @@ from cpstat.results.audit import Check
 MOST_ROWS = 100_000
 # With fewer errors than this, a half of the rows with twice the error rate would often be missed.
 ENOUGH_ERRORS = 50
+# The share of rows whose sets or intervals a remedy may leave uninformative.
+_MOST_STARVED = 0.1
 
 
 def check_conditional_coverage(
@@ -279,18 +283,43 @@ class SubgroupTest(Diagnostic):
             )
         elif column == PREDICTION and not weak_class:
             found.append(offer_mondrian(evidence, keyword="prediction"))
+        found = [_unless_too_fine(evidence, offer) for offer in found]
         if not weak_class:
             found.insert(2 * (evidence.task == "classification"), offer_adaptive_score(evidence))
         found = [offer for i, offer in enumerate(found) if offer and offer not in found[:i]]
-        lead = "Only the average was promised"
-        if evidence.categories is not None:
-            lead += ", within each category"
-        return advise(f"{lead}.", *found or ["A better model, or more rows, would even it out."])
+        lead = (
+            f"Only the average was promised{', within each category' * bool(evidence.categories)}."
+        )
+        lead *= evidence.guarantee.kind != "none"
+        return advise(lead, *found or ["A better model, or more rows, would even it out."])
 
 
 TRUE_CLASS, PREDICTION, WIDTH, SIZE = "true class", "prediction", "width", "set size"
 _FIFTHS = np.arange(1, 5) / 5
 _MOST_DRAWN = 10
+
+
+def _unless_too_fine(evidence: Evidence, offer: Offer) -> Offer:
+    """A category with too few calibration rows rules nothing out, for any row of its cell."""
+    parts = mondrian_parts(offer.settings["mondrian"]) if isinstance(offer, Remedy) else []
+    cells = [
+        pd.Series(evidence.prediction) if part == PREDICTION else column_in(evidence.X, part, "by")
+        for part in parts
+        if part not in (None, "class")
+    ]
+    if not cells:
+        return offer
+    codes = [group_bins("cell", values, 1).codes(values) for values in cells]
+    rows = pd.crosstab(codes, evidence.y if "class" in parts else 0 * codes[0]).to_numpy()
+    expected = rows * (evidence.n_calibration or 0) / len(evidence)
+    starved = rows[(expected < fewest_calibration_rows(evidence.alpha)).any(axis=1)].sum()
+    if starved <= _MOST_STARVED * len(evidence):
+        return offer
+    return (
+        f"Add calibration rows: calibrating this subgroup apart would now leave about "
+        f"{starved / len(evidence):.0%} of rows in or beside a category too small to rule "
+        "anything out."
+    )
 
 
 def group_bins(name: Hashable, values: pd.Series, min_cell_size: int) -> Bins:

@@ -5,20 +5,16 @@ is imported late, because --help lists the choices.
 """
 
 import math
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+
 import click
+
 import cpstat
-from cpstat.cli.options import TABLE_FILE, Given, Share, choice, together
-from collections.abc import Iterable, Iterator, Sequence
-import click
-from click.core import ParameterSource
-from cpstat.cli.options import Given
-
-
-
+from cpstat.cli.options import TABLE_FILE, Given, Share, choice, flag, together, typed
 
 MODELS = ("forest", "extra-trees", "tree", "linear", "boosting", "svm", "knn")
 FORESTS = ("forest", "extra-trees")
@@ -326,19 +322,6 @@ stability_options = together(
         "--y-range", type=float, nargs=2, metavar="LOW HIGH", help="For the a priori bound."
     ),
 )
-
-
-
-
-
-
-
-
-
-
-
-
-
 
 
 def check_predictors(

@@ -163,8 +163,6 @@ def match_columns(X: Any, names: Array | None, width: int | None) -> Any:
     return X
 
 
-
-
 def warn_of_missing_codes(y: Array) -> None:
     if codes := missing_codes(y):
         counts = ", ".join(f"{code:g} in {rows:,} rows" for code, rows in codes.items())

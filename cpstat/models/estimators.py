@@ -6,6 +6,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse, stats
 from scipy.special import softmax
 from sklearn.base import clone, is_classifier, is_regressor
@@ -20,9 +21,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from cpstat.arrays.inputs import Array
 from cpstat.arrays.ridge import RidgeFit
-from cpstat.data.rows import Data
-from cpstat.data.rows import as_features
-from cpstat.data.rows import label_codes
+from cpstat.data.rows import Data, as_features, label_codes, match_columns
 from cpstat.data.splits import shuffles_unseeded
 
 _ROWS_FOR_SCALE = 20

@@ -1,28 +1,25 @@
 """Run a paper's repeats, with the same numbers for any number of workers, and write the folder."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any
-import numpy as np
-from sklearn.utils.parallel import Parallel, delayed
-from threadpoolctl import threadpool_limits
-from tqdm import tqdm
-from cpstat.arrays.inputs import as_seed, stream
-from cpstat.results.reproduction import Claim, Panels, Table
 import json
 import os
 import tempfile
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from importlib import import_module
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
-from cpstat.arrays.inputs import RandomState, as_seed, require_choice
+from typing import Any
+
+import numpy as np
+from sklearn.utils.parallel import Parallel, delayed
+from threadpoolctl import threadpool_limits
+from tqdm import tqdm
+
+from cpstat.arrays.inputs import RandomState, as_seed, require_choice, stream
 from cpstat.report.pages import render
-from cpstat.results.reproduction import QUICK, Reproduction
+from cpstat.results.reproduction import QUICK, Claim, Panels, Reproduction, Table
 from cpstat.version import versions
-
-
-
 
 Trial = Callable[[np.random.Generator], Any]
 
@@ -69,9 +66,6 @@ class Runner:
             for result, (name, _, _) in zip(bar, jobs, strict=True):
                 found[name].append(result)
         return found
-
-
-
 
 
 PAPERS = ("linusson2017", "wang2023")

@@ -25,8 +25,8 @@ LIMITS = {
 }
 NO_THEOREM = (
     "The out-of-bag theorems are about absolute errors in regression, with no categories or "
-    "weights. Coverage is usually near the level or above it; for a proof, use split conformal "
-    "prediction."
+    "weights. At small alpha coverage is usually near the level or above it; for a proof, use "
+    "split conformal prediction."
 )
 
 

@@ -27,14 +27,13 @@ FORMAT, FORMAT_VERSION = "cpstat", 1
 MANIFEST, MODELS = "manifest.json", "models.skops"
 # The parts that hold serialised R objects, which can run code.
 _R_PARTS = {"RFunction", "RForestClassifier", "RForestRegressor"}
-# Classes, scores and tests of features. The other functions can read files or the network.
-_TRUSTED = re.compile(
-    r"sklearn\.(?!utils|datasets|externals|conftest|.*tests\.).*\._?[A-Z]\w*"
-    r"|sklearn\.(metrics\.|feature_selection\.|utils\.validation\.check_array$).*"
+_TRUSTED_CLASSES = re.compile(
+    r"sklearn\.(?!utils|datasets|externals|conftest|.*tests\.).*|scipy\.(interpolate|sparse)\..*"
     r"|(xgboost|lightgbm)\.(sklearn\.(XGB|LGBM)\w+|(core|basic)\.Booster)"
-    r"|scipy\.(interpolate|sparse)\..*\.(_?[A-Z]\w*|\w+_array)"
     r"|functools\.partial|collections\.OrderedDict|datetime\.\w+|decimal\.Decimal|builtins\.range"
 )
+# Other functions can read files or the network.
+_TRUSTED_FUNCTIONS = re.compile(r"sklearn\.((metrics|feature_selection)\..*|.*\.check_array)")
 
 
 def save(predictor: Any, path: FilePath) -> None:
@@ -195,8 +194,12 @@ def _is_trusted(name: str, trusted: list[str]) -> bool:
     if any(f"{name}.".startswith(f"{given}.") for given in trusted):
         return True
     try:
+        function = _TRUSTED_FUNCTIONS.fullmatch(name)
+        item = resolve_name(name) if function or _TRUSTED_CLASSES.fullmatch(name) else None
         # A module also holds whatever it imports, which is not its own.
-        return bool(_TRUSTED.fullmatch(name)) and name.startswith(resolve_name(name).__module__)
+        return bool(
+            item and name.startswith(item.__module__) and (function or isinstance(item, type))
+        )
     except (AttributeError, ImportError):
         # Loading will say what is missing.
         return True

@@ -1,5 +1,7 @@
 """What happens to coverage when the audit's own advice is followed."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +10,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsRegressor
 
 import cpstat
-from cpstat.advice.remedies import offer_mondrian
+from cpstat.advice.remedies import offer_adaptive_score, offer_mondrian
 from tests.reference import conformal
 from tests.reference.tolerance import margin, mean_margin
 
@@ -205,3 +207,20 @@ def test_given_edges_leave_the_categories_of_an_added_function_whole(rng):
     parts = ["prediction", lambda X: (X[:, 1] > 0.5).astype(int)]
     model = cpstat.InductiveCP(Ridge(), mondrian=parts, mondrian_bins=[-0.5, 1.0]).fit(X, y)
     assert len(model.evaluate(X + 0.01, y).categories.names) == 2 * 3 + 1
+
+
+def test_a_split_that_would_starve_its_categories_is_not_offered(rng):
+    new = loans(8_000, rng)
+    for rows, offered in ((400, False), (12_000, True)):
+        model = cpstat.InductiveCP(LogisticRegression(), mondrian="class", random_state=0)
+        with warnings.catch_warnings(action="ignore"):
+            report = cpstat.audit(model.fit(*loans(rows, rng)).evaluate(*new))
+        assert any("mondrian" in remedy.settings for remedy in report.remedies) == offered
+        assert ("too small to rule anything out" in " ".join(report.advice)) != offered
+
+
+def test_a_remedy_keeps_a_seed_that_was_drawn(rng):
+    X, y, _ = families(400, 1, rng)
+    model = cpstat.InductiveCP(Ridge()).fit(X, y)
+    remedy = offer_adaptive_score(model.evaluate(X + 0.1, y))
+    assert (remedy.apply(model, X, y).predict(X) == model.predict(X)).all()

@@ -7,7 +7,7 @@ import pytest
 
 from cpstat import Evidence, audit, check_coverage, check_uniformity, read_audit
 from cpstat.evidence import Method
-from tests.reference.tolerance import assert_level, margin
+from tests.reference.tolerance import assert_level
 
 REJECTIONS = ("violated", "conservative", "miscalibrated")
 

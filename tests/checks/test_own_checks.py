@@ -43,7 +43,7 @@ def test_a_search_adds_a_finding_and_a_promise_decides_the_verdict():
         assert check.pvalue <= check.details["adjusted_pvalue"] < 1e-6
         assert (check.question, '"Odd rows"' in report.headline) == ("subgroups", True)
         assert (OddRows.finding in report.findings, OddRows.advice in report.advice) == (True, True)
-        assert "Odd rows" in report.to_html()
+        assert (report.causes, "Odd rows" in report.to_html()) == (("Odd rows",), True)
     assert audit(valid(0), also=OddPromise)["odd_rows"].verdict == "consistent"
 
 
@@ -99,5 +99,5 @@ def test_coverage_is_tested_against_the_null_law_of_the_guarantee():
     assert cpstat.check_coverage(evidence).verdict == "consistent"
     check = cpstat.check_coverage(stricter)
     assert check.verdict == "violated"
-    assert 1 <= check.pvalue / stats.binom.sf(errors - 1, 1_000, [].05) <= 2
+    assert 1 <= check.pvalue / stats.binom.sf(errors - 1, 1_000, 0.05) <= 2
     assert [g.type for g in (evidence.guarantee, stricter.guarantee)] == ["claimed", "marginal"]

@@ -18,7 +18,11 @@ import sklearn
 import xgboost
 from scipy import sparse
 from sklearn import ensemble, neighbors, preprocessing, svm
-from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+from sklearn.compose import (
+    TransformedTargetRegressor,
+    make_column_selector,
+    make_column_transformer,
+)
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.frozen import FrozenEstimator
@@ -76,7 +80,10 @@ def ends(model, rows=X[:5]):
         TransformedTargetRegressor(svm.SVR(), func=np.arcsinh, inverse_func=np.sinh),
         GridSearchCV(make_pipeline(TableEncoder(), Ridge()), {"ridge__alpha": [1, 9]}, cv=KFold(2)),
         make_pipeline(SelectKBest(f_regression, k=1), preprocessing.SplineTransformer(), Ridge()),
-        make_pipeline(make_column_transformer((preprocessing.OneHotEncoder(), ["site"])), Ridge()),
+        make_pipeline(
+            make_column_transformer((preprocessing.OneHotEncoder(), make_column_selector("site"))),
+            Ridge(),
+        ),
         xgboost.XGBRegressor(n_estimators=5, enable_categorical=True),
         lightgbm.LGBMRegressor(n_estimators=5, verbose=-1),
     ],
@@ -153,7 +160,13 @@ def test_the_users_own_code_loads_only_when_trusted(model, name, path):
 
 
 @pytest.mark.parametrize(
-    "name", ["posix.getcwd", "sklearn.datasets._base.load_files", "sklearn.base.defaultdict"]
+    "name",
+    [
+        "posix.getcwd",
+        "sklearn.datasets._base.load_files",
+        "sklearn.base.defaultdict",
+        "sklearn.tree._export.export_graphviz",
+    ],
 )
 def test_other_code_is_not_trusted_even_under_the_name_of_a_trusted_library(name, path):
     step = preprocessing.FunctionTransformer(accept_sparse=True, kw_args=None)

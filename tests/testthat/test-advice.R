@@ -123,11 +123,13 @@ test_that("every remedy keeps the model, the verb, the groups and the earlier se
 })
 
 test_that("the remedies of one audit add up when applied in turn", {
-  model <- inductive_cp(label ~ a + site, simulate_rows(1500), bayes(), random_state = 1)
+  model <- inductive_cp(label ~ a + site, simulate_rows(1500), bayes())
+  seed <- model$seed
   remedies <- every_remedy(model)
   settings <- vapply(remedies, function(remedy) toString(remedy$settings), "")
   for (remedy in remedies[match(c("class", "site"), settings)]) model <- apply_remedy(remedy, model)
   expect_identical(unfitted(model)$settings$mondrian, c("class", "site"))
+  expect_identical(model$seed, seed)
   expect_error(apply_remedy(remedies[[2]], model), "x_new", class = "cpstat_value_error")
 })
 

@@ -6,12 +6,10 @@ from typing import Any
 import click
 
 from cpstat.cli import options, predictors
-from cpstat.cli.predictors import check_one_predictor
-from cpstat.cli.options import check_source
-from cpstat.cli.options import copies_unsettled
-from cpstat.cli.options import typed
 from cpstat.cli.console import open_console, print_written
+from cpstat.cli.options import check_source, copies_unsettled, typed
 from cpstat.cli.output_paths import check_report_paths, write_reports
+from cpstat.cli.predictors import check_one_predictor
 from cpstat.report.disclosure import MIN_CELL_SIZE
 
 # A copy of cpstat.results.VERDICTS, which is too slow to import for --help. A test keeps it equal.

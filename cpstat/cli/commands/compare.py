@@ -5,12 +5,10 @@ from typing import Any
 import click
 
 from cpstat.cli import options
-from cpstat.cli.predictors import check_predictors
-from cpstat.cli.options import check_source
-from cpstat.cli.options import copies_unsettled
 from cpstat.cli.console import open_console, print_written
+from cpstat.cli.options import check_source, copies_unsettled
 from cpstat.cli.output_paths import check_report_paths, write_reports
-from cpstat.cli.predictors import METHODS, MODELS, predictor_options
+from cpstat.cli.predictors import METHODS, MODELS, check_predictors, predictor_options
 
 
 @click.command("compare", cls=options.Command, context_settings={"show_default": True})

@@ -6,8 +6,8 @@ import click
 
 import cpstat
 from cpstat.cli import options
-from cpstat.cli.options import check_source
 from cpstat.cli.console import BadInput, open_console, print_result
+from cpstat.cli.options import check_source
 from cpstat.cli.output_paths import check_report_paths
 from cpstat.report.files import deliver, strict_json
 

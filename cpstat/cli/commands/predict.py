@@ -6,12 +6,15 @@ from typing import Any
 import click
 
 from cpstat.cli import options
-from cpstat.cli.predictors import check_one_predictor
-from cpstat.cli.options import check_source
-from cpstat.cli.options import copies_unsettled
 from cpstat.cli.console import open_console, print_written
+from cpstat.cli.options import check_source, copies_unsettled
 from cpstat.cli.output_paths import check_table_path
-from cpstat.cli.predictors import METHODS, one_predictor_options, stability_options
+from cpstat.cli.predictors import (
+    METHODS,
+    check_one_predictor,
+    one_predictor_options,
+    stability_options,
+)
 
 
 @click.command("predict", cls=options.Command, context_settings={"show_default": True})

@@ -11,9 +11,8 @@ import pandas as pd
 
 import cpstat
 from cpstat.arrays.inputs import stream
-from cpstat.cli.options import flag
 from cpstat.cli.console import Console
-from cpstat.cli.options import Given, gather
+from cpstat.cli.options import Given, flag, gather
 from cpstat.cli.predictors import build_predictor, stability_arguments
 from cpstat.cli.runs.problem import (
     Roles,

@@ -5,9 +5,8 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from cpstat.cli.options import flag
 from cpstat.cli.console import Console
-from cpstat.cli.options import Given
+from cpstat.cli.options import Given, flag
 from cpstat.cli.predictors import FORESTS, METHODS, Settings, build_predictor, needs_forest
 from cpstat.cli.runs.problem import Problem
 from cpstat.cli.runs.sources import load_given

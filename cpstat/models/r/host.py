@@ -38,7 +38,7 @@ class RFunction:
 
     def __call__(self, *arguments: Any) -> Any:
         if (run := _runners.get(threading.get_ident())) is None:
-            raise RuntimeError("R code can run only in the R session itself. Use n_jobs=None.")
+            raise RuntimeError("This holds R code, so it runs only in R, and without n_jobs.")
         reply = run({"code": bytearray(self.code), "arguments": [*map(to_r, arguments)]})
         for text in reply["warnings"]:
             warnings.warn(text, RWarning, stacklevel=2)
