@@ -35,7 +35,7 @@
 audit <- function(evidence, significance = 0.05, by = NULL, time = NULL, also = list(),
                   notes = character(), source = NULL, min_cell_size = 10) {
   if (inherits(also, "cpstat_check") || is.function(also)) also <- list(also)
-  also <- unname(Map(own_check, also, or_else(names(also), character(length(also))), list(evidence)))
+  also <- unname(Map(own_check, also, names_of(also), list(evidence)))
   notes <- as.list(unname(as.character(notes)))
   if (!is.null(source)) source <- lapply(source, function(item) toString(format(item)))
   run_check("audit", own_arguments())
@@ -154,7 +154,7 @@ test_groups <- function(evidence, by) {
     return(per_row(by))
   }
   by <- column_names(by, attr(evidence, "handle")$columns, "by")
-  names <- or_else(names(by), character(length(by)))
+  names <- names_of(by)
   for (i in which(!nzchar(names))) names[i] <- if (is_string(by[[i]])) by[[i]] else "group"
   stats::setNames(lapply(by, test_column, evidence = evidence, argument = "by"), make.unique(names))
 }

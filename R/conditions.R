@@ -39,3 +39,5 @@ quietly <- function(code) suppressMessages(suppressWarnings(code))
 attempt <- function(code) tryCatch(quietly(code), error = function(error) NULL)
 
 or_else <- function(value, otherwise) if (is.null(value)) otherwise else value
+
+names_of <- function(items) or_else(names(items), character(length(items)))

@@ -144,7 +144,7 @@ update.cpstat_predictor <- function(object, formula = NULL, ...) {
   changes <- list(...)
   predictor <- unfitted(object)
   about_data <- names(formals(read_input))
-  given <- or_else(names(changes), character(length(changes)))
+  given <- names_of(changes)
   predictor <- with_changes(predictor, changes[!given %in% about_data], setdiff(given, about_data))
   old <- attr(object, "input")
   input <- lapply(stats::setNames(nm = about_data), function(name) old[[name]])

@@ -1,7 +1,7 @@
 # Makes a call in Python, and raises what went wrong there as R's own conditions.
 request <- function(.target, ...) {
   given <- list(...)
-  named <- nzchar(or_else(names(given), character(length(given))))
+  named <- nzchar(names_of(given))
   wire <- to_python(python_call(.target, unname(given[!named]), given[named]))
   reply <- bridge()$answer(wire)
   for (raised in reply$warnings) warn(raised$text, kind = unlist(raised$kinds))

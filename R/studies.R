@@ -31,7 +31,7 @@ compare <- function(predictors, formula = NULL, data = NULL, alpha = 0.1, groups
   # A checkpoint has the seed, once it is begun.
   resumes <- !is.null(checkpoint) && file.exists(checkpoint)
   if (!resumes) random_state <- seed_or_draw(random_state)
-  names <- or_else(names(predictors), character(length(predictors)))
+  names <- names_of(predictors)
   names[!nzchar(names)] <- vapply(predictors, call_name, "")[!nzchar(names)]
   predictors <- lapply(predictors, adapt_predictor, design)
   names(predictors) <- make.unique(names, " #")

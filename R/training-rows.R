@@ -1,5 +1,5 @@
 # Whether a fitted model shows that it was trained on the rows that are to calibrate it.
-# cpstat/bridge/training_rows.py tells that from what chance would give.
+# cpstat/bridge/r_leaks.py tells that from what chance would give.
 
 require_unseen_rows <- function(learner, design) {
   model <- model_of(learner)
@@ -41,7 +41,7 @@ is_forest_classifier <- function(model) {
 
 has_copies <- function(training, rows) training_test("has_copies", training, rows)
 
-training_test <- function(name, ...) request(paste0("cpstat.bridge.training_rows.", name), ...)
+training_test <- function(name, ...) request(paste0("cpstat.bridge.r_leaks.", name), ...)
 
 kept_these_rows <- function(model, design) {
   pair <- comparable_rows(model, design)

@@ -11,7 +11,7 @@ from joblib.externals.loky import get_reusable_executor
 
 import cpstat
 from benchmarks.tables import DOCS, machine, publish
-from cpstat.papers.reproduction import PAPERS
+from cpstat.papers.runner import PAPERS
 
 
 def cpu_seconds() -> float:

@@ -9,7 +9,7 @@ from cpstat.checks.catalogue import *
 from cpstat.evidence import Evidence, Method
 from cpstat.guarantees import Guarantee
 from cpstat.models.forests.r_forest import RForestClassifier, RForestRegressor
-from cpstat.papers.reproduction import reproduce
+from cpstat.papers.runner import reproduce
 from cpstat.predictors.aggregated import AggregatedCP, BootstrapCP, CrossCP, RecalibratedCP
 from cpstat.predictors.forest import ForestOOB
 from cpstat.predictors.inductive import InductiveCP

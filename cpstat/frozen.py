@@ -3,9 +3,11 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
+
+Part = TypeVar("Part")
 
 
 class FrozenDict(dict[str, Any]):
@@ -19,6 +21,12 @@ class FrozenDict(dict[str, Any]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return FrozenDict, (dict(self),)
+
+
+def look_up(parts: Mapping[str, Part], name: str, what: str) -> Part:
+    if name not in parts:
+        raise KeyError(f"No {what} is named {name!r}. There are {', '.join(parts)}.")
+    return parts[name]
 
 
 def freeze(value: Any) -> Any:

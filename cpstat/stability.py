@@ -8,6 +8,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from sklearn.utils import gen_batches
 
 from cpstat.arrays import stability as bounds
 from cpstat.arrays.inputs import Array, RandomState, stream
@@ -70,9 +71,6 @@ class Measuring:
         """None is below 1 / m, which m new rows cannot speak for."""
         return np.geomspace(min(1 / self.m, 0.1), 0.2, 16).tolist()
 
-    def blocks(self, size: int) -> Iterator[slice]:
-        return (slice(start, start + size) for start in range(0, self.m, size))
-
     def bound(
         self,
         nu: float,
@@ -114,7 +112,7 @@ def refit_stability(request: Measuring, models: LeftOut) -> Stability:
         return np.ascontiguousarray(abs(models.centres(compact) - point[:, None]))
 
     def each_block() -> Iterator[tuple[slice, slice, Array]]:
-        for part in request.blocks(max(256, BLOCK_CELLS // len(sizes))):
+        for part in gen_batches(request.m, max(256, BLOCK_CELLS // len(sizes))):
             yield part, slice(None), block(part.start, part.stop)
 
     measured = measure(each_block, request.m, len(sizes), request.nu)
@@ -148,11 +146,11 @@ def forest_stability(
         return require_finite(outputs, "A tree")
 
     def each_block() -> Iterator[tuple[slice, slice, Array]]:
-        for part in request.blocks(view.block_rows):
+        for part in gen_batches(request.m, view.block_rows):
             for columns, block in forest_changes(bags.out, trees(part.start, part.stop)):
                 yield part, columns, block
 
-    for part in request.blocks(view.block_rows):
+    for part in gen_batches(request.m, view.block_rows):
         noise.add(outputs := trees(part.start, part.stop))
         if y_range is not None:
             require_within(outputs, y_range, "The trees' predictions")
@@ -171,10 +169,8 @@ def forest_stability(
             direct = sum(steps)
         else:
             first, third = (t.exceeded_by(nus[:1])[0] for t in (noise.whole, noise.out_of_bag))
-            steps, direct = (
-                (first, math.sqrt(most / nus[1]), third),
-                _epsilon(request, measured, nu),
-            )
+            steps = first, math.sqrt(most / nus[1]), third
+            direct = _epsilon(request, measured, nu)
         named = list(zip(FOREST_STEPS, steps, nus, strict=True))
         loss = bounds.forest_loss(nus)
         return request.bound(nu, named, loss, (direct, nu), y_range if proved else None)

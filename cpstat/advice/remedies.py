@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from cpstat.advice.wording import ESTIMATED, code
@@ -71,7 +72,7 @@ class Remedy(Result):
         model : predictor
             The fitted predictor that was audited. It is left as it was.
         X : array_like, DataFrame or sparse matrix
-            The features of the rows that made the predictor.
+            The features of the rows that were given to ``fit`` or ``calibrate``.
         y : array_like of shape (n,)
             Their outcomes or labels.
         groups : array_like of shape (n,), default None
@@ -89,7 +90,7 @@ class Remedy(Result):
         ------
         ValueError
             If the remedy does not apply to this predictor, or ``groups`` or ``X_new`` is required
-            and missing.
+            and missing, or a predictor made by ``calibrate`` is given other rows.
 
         Examples
         --------
@@ -130,7 +131,14 @@ class Remedy(Result):
             changes["weights"] = estimate_weights(X, X_new)
         new = _changed(inner, changes)
         new = _changed(model, {"estimator": new}) if method.wraps else new
-        return getattr(new, str(method.verb))(X, y, groups)
+        getattr(new, str(method.verb))(X, y, groups)
+        # Few models can show that they were trained on a row, so only these are known to be safe.
+        if method.verb == "calibrate" and not np.isin(new._seen.hashes, model._seen.hashes).all():
+            raise ValueError(
+                "These are not the rows that calibrated the predictor, and its model may have been "
+                "trained on them. Pass the rows that were given to calibrate."
+            )
+        return new
 
     def _for(self, model: Any) -> "Remedy":
         """The same remedy for the model as it is now, which other remedies may have changed."""
@@ -217,7 +225,13 @@ def offer_adaptive_score(evidence: Evidence) -> Offer:
         # It adapts already, or is the user's own.
         return None
     action, technique = "Give doubtful rows larger sets", "adaptive prediction sets"
-    if evidence.task != "classification":
+    if evidence.task == "classification":
+        # The likeliest label scores 0, so a common class that is calibrated apart would never be
+        # ruled out. Two classes get the same sets as before, unless those are empty.
+        by_class = "class" in mondrian_parts(method.settings.get("mondrian"))
+        if by_class or len(pd.unique(np.asarray(evidence.y))) < 3:
+            return None
+    else:
         action = "Let the width follow each row's difficulty"
         technique = "normalised scores or conformalised quantile regression"
     effect = "which keeps the guarantee"
@@ -232,10 +246,8 @@ def offer_mondrian(evidence: Evidence, *, keyword: str | None = None, column: An
     if not (new := [part for part in (keyword, column) if part is not None and part not in parts]):
         return None
     words = ("class" if p == keyword == "class" else f"bin of {Bins(p, None).name}" for p in new)
-    action, effect = (
-        f"Calibrate each {' and '.join(words)} apart",
-        "which guarantees each that has enough rows",
-    )
+    action = f"Calibrate each {' and '.join(words)} apart"
+    effect = "which guarantees each that has enough rows"
     value: Any = tuple(dict.fromkeys([*parts, *new]))
     if len(value) == 1 and column not in KEYWORDS:
         value = value[0]
@@ -252,6 +264,8 @@ def offer_mondrian(evidence: Evidence, *, keyword: str | None = None, column: An
         effect = "which guarantees only the average"
     elif "ties" in settings and column is not None:
         effect += " (approximately, where numbers are cut into bins)"
+    if "ties" in settings and "merge" not in settings:
+        effect += "; the stated bound is then that of the smallest category, and can fall to none"
     return _offer(evidence, "mondrian", value, action, effect, "Mondrian conformal prediction")
 
 

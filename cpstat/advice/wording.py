@@ -94,11 +94,8 @@ def _flags(method: Method, settings: Mapping[str, Any]) -> str:
             words += ["--shift-to", "FILE"]
         elif isinstance(item, Mapping):
             # --limits stays in the user's command, but the side may have come from a score's name.
-            words += [
-                _flag(name),
-                "normalised",
-                *(["--side", item["side"]] if "side" in item else ()),
-            ]
+            words += [_flag(name), "normalised"]
+            words += ["--side", item["side"]] if "side" in item else []
         else:
             for part in item if isinstance(item, tuple) else [item]:
                 words += [_flag(name)] + [str(part)] * (part is not True)

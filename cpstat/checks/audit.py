@@ -275,7 +275,7 @@ def _widths(widths: Array) -> tuple[str, Chart]:
     finite = widths[np.isfinite(widths)]
     chart = partial(Chart, "Interval widths", x_label="Width", y_label="Share of rows")
     if not len(finite):
-        text = "Every interval is infinite, so it says nothing about y."
+        text = "Every interval is infinite: it is one-sided, or it says nothing about y."
         return text, chart(text, layers=(Layer("bars", [-0.5, 0.5], [1]),), x_ticks=((0, "inf"),))
     low, middle, high = map(value_text, np.quantile(finite, [0, 0.5, 1]).tolist())
     share = len(finite) / len(widths)

@@ -387,16 +387,8 @@ class CategoryTest(PromiseTest):
             share = f"{len(rejected)} of {len(table)} categories"
             finding = f"{share} depart from their level, led by {where}."
             advice = "Calibrate those categories again, on rows like the ones you will predict."
-        drawn = [
-            {
-                "by": "category",
-                "stratum": r["category"],
-                "coverage": r["coverage"],
-                "low": r["valid_from"],
-                "high": r["valid_to"],
-            }
-            for r in table
-        ]
+        names = {"category": "stratum", "valid_from": "low", "valid_to": "high"}
+        drawn = [{names.get(k, k): v for k, v in row.items()} | {"by": "category"} for row in table]
         caption = "Dots are observed. Bars are what a valid predictor shows in each category."
         return self.check(
             statistic=worst["coverage"],

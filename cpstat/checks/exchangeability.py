@@ -168,13 +168,8 @@ class ExchangeabilityTest(Diagnostic):
             found.append(("drift", drift.words(), advise(self._drift_advice())))
         if shift and columns:
             kind = shift.kind(columns)
-            found.append(
-                (
-                    kind,
-                    f"{shift.words(columns)} This looks like {kind}.",
-                    self._shift_advice(shift, kind),
-                )
-            )
+            words = f"{shift.words(columns)} This looks like {kind}."
+            found.append((kind, words, self._shift_advice(shift, kind)))
         if self._copies and [cause for cause, *_ in found[:1]] != ["duplicated rows"]:
             self.notes = [self._copies.words()]
         cause, finding, advice = None, self._clean_finding(), advise("No change is needed.")
@@ -220,9 +215,8 @@ class ExchangeabilityTest(Diagnostic):
     def _clean_finding(self) -> str:
         order = "The test rows are too few, or sorted by outcome, so drift was not tested."
         if self._drift:
-            order = (
-                f"No drift shows {'with time' if self._timed else 'along the order of the rows'}."
-            )
+            along = "with time" if self._timed else "along the order of the rows"
+            order = f"No drift shows {along}."
         columns = "The columns were not compared with the calibration rows."
         if self._shift:
             columns = "No column differs from the calibration rows."

@@ -121,9 +121,8 @@ def check_conditional_coverage(
         "This evidence has nothing that coverage could depend on. Pass X when you make it, or "
         "groups as by."
     )
-    return Case(evidence, significance, by, min_cell_size=min_cell_size).alone(
-        SubgroupTest, refusal
-    )
+    case = Case(evidence, significance, by, min_cell_size=min_cell_size)
+    return case.alone(SubgroupTest, refusal)
 
 
 class SubgroupTest(Diagnostic):
@@ -212,12 +211,8 @@ class SubgroupTest(Diagnostic):
         return worst if worst and chance(worst) * len(classes) <= level / 2 else None
 
     def judge(self, level: float) -> Check:
-        subgroup, weak_class, depends = (
-            self._subgroup(),
-            self._weak_class(level),
-            self.pvalue <= level,
-        )
-        sentences = []
+        subgroup, weak_class = self._subgroup(), self._weak_class(level)
+        depends, sentences = self.pvalue <= level, []
         if weak_class:
             name = weak_class["stratum"]
             who = "The rarest classes together are" if name == RARER else f"The class {name} is"
@@ -287,10 +282,8 @@ class SubgroupTest(Diagnostic):
         if not weak_class:
             found.insert(2 * (evidence.task == "classification"), offer_adaptive_score(evidence))
         found = [offer for i, offer in enumerate(found) if offer and offer not in found[:i]]
-        lead = (
-            f"Only the average was promised{', within each category' * bool(evidence.categories)}."
-        )
-        lead *= evidence.guarantee.kind != "none"
+        within = ", within each category" * bool(evidence.categories)
+        lead = f"Only the average was promised{within}." * (evidence.guarantee.kind != "none")
         return advise(lead, *found or ["A better model, or more rows, would even it out."])
 
 
@@ -316,7 +309,7 @@ def _unless_too_fine(evidence: Evidence, offer: Offer) -> Offer:
     if starved <= _MOST_STARVED * len(evidence):
         return offer
     return (
-        f"Add calibration rows: calibrating this subgroup apart would now leave about "
+        f"Add calibration rows: calibrating the weakest subgroup apart would now leave about "
         f"{starved / len(evidence):.0%} of rows in or beside a category too small to rule "
         "anything out."
     )
@@ -380,17 +373,10 @@ def coverage_table(
         codes = bins.codes(values)
         sizes, covered = np.bincount(codes), np.bincount(codes, evidence.covered)
         if np.count_nonzero(sizes) > 1:
-            table += [
-                {
-                    "by": bins.name,
-                    "stratum": bins.words(code, code)
-                    .removeprefix(bins.name)
-                    .removeprefix(" =")[1:],
-                    "rows": int(sizes[code]),
-                    "coverage": covered[code] / sizes[code],
-                }
-                for code in np.flatnonzero(sizes).tolist()
-            ]
+            for code in np.flatnonzero(sizes).tolist():
+                stratum = bins.words(code, code).removeprefix(bins.name).removeprefix(" =")[1:]
+                counts = {"rows": int(sizes[code]), "coverage": covered[code] / sizes[code]}
+                table.append({"by": bins.name, "stratum": stratum, **counts})
     for row in table:
         hits = round(row["coverage"] * row["rows"])
         row["low"], row["high"] = proportion_confint(

@@ -16,7 +16,6 @@ Given = Mapping[str, Any]
 Record = TypeVar("Record")
 
 TABLE_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-OUTPUT_FILE = click.Path(path_type=Path, readable=False)
 # A copy of cpstat.datasets.TARGETS, which is too slow to import for --help. A test keeps it equal.
 EXAMPLES = ("spambase", "ames")
 
@@ -54,6 +53,27 @@ def columns(flag: str, purpose: str) -> Decorator:
     return click.option(flag, metavar="COLUMN", multiple=True, help=f"{purpose} Repeatable.")
 
 
+def share(flag: str, purpose: str, **more: Any) -> Decorator:
+    return click.option(flag, type=Share(), help=purpose, **more)
+
+
+def count(flag: str, least: int, purpose: str, **more: Any) -> Decorator:
+    return click.option(flag, type=click.IntRange(least), help=purpose, **more)
+
+
+def ends(flag: str, purpose: str) -> Decorator:
+    return click.option(flag, type=float, nargs=2, metavar="LOW HIGH", help=purpose)
+
+
+def output(flag: str, purpose: str, **more: Any) -> Decorator:
+    return click.option(flag, type=click.Path(path_type=Path, readable=False), help=purpose, **more)
+
+
+def switch(flag: str, purpose: str) -> Decorator:
+    """A flag that is None when it is not given, like every other setting of a predictor."""
+    return click.option(flag, is_flag=True, default=None, help=purpose)
+
+
 def choice(flag: str, values: Iterable[str], purpose: str, **more: Any) -> Decorator:
     return click.option(flag, type=click.Choice(list(values)), help=purpose, **more)
 
@@ -67,8 +87,8 @@ def _delimiter(ctx: click.Context, param: click.Parameter, value: str | None) ->
 
 def reports(default: str) -> Decorator:
     return together(
-        click.option("--out", type=OUTPUT_FILE, default=default, help="The HTML report."),
-        click.option("--json", type=OUTPUT_FILE, help="Also write the report as JSON."),
+        output("--out", "The HTML report.", default=default),
+        output("--json", "Also write the report as JSON."),
     )
 
 
@@ -105,7 +125,7 @@ reading = together(
     click.option(
         "--delimiter", metavar="CHAR", callback=_delimiter, help="Needed unless , ; | or tab."
     ),
-    click.option("--skip", type=click.IntRange(0), default=0, help="Lines above the header."),
+    count("--skip", 0, "Lines above the header.", default=0),
     click.option(
         "--header/--no-header",
         default=None,
@@ -131,13 +151,13 @@ class Command(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         # click shows how often an option was given only through its parser.
         _, _, given = self.make_parser(ctx).parse_args(list(args))
-        for option, count in Counter(given).items():
-            if count == 1 or not isinstance(option, click.Option) or ctx.resilient_parsing:
+        for option, times in Counter(given).items():
+            if times == 1 or not isinstance(option, click.Option) or ctx.resilient_parsing:
                 continue
             if not option.multiple and (option.secondary_opts or not option.is_flag):
                 flags = " or ".join([*option.opts, *option.secondary_opts])
                 ctx.fail(
-                    f"{flags} is given {count} times, but takes one value. Give it once, and run "
+                    f"{flags} is given {times} times, but takes one value. Give it once, and run "
                     "the command again for another value."
                 )
         return super().parse_args(ctx, args)

@@ -14,7 +14,18 @@ from typing import Any
 import click
 
 import cpstat
-from cpstat.cli.options import TABLE_FILE, Given, Share, choice, flag, together, typed
+from cpstat.cli.options import (
+    TABLE_FILE,
+    Given,
+    choice,
+    count,
+    ends,
+    flag,
+    share,
+    switch,
+    together,
+    typed,
+)
 
 MODELS = ("forest", "extra-trees", "tree", "linear", "boosting", "svm", "knn")
 FORESTS = ("forest", "extra-trees")
@@ -237,15 +248,10 @@ def _epsilon(ctx: click.Context, param: click.Parameter, value: str | None) -> f
 
 
 predictor_options = together(
-    click.option(
-        "--trees",
-        type=click.IntRange(1),
-        help=f"Size of a forest or of boosting; {DEFAULT_TREES} if not given.",
-    ),
-    click.option(
+    count("--trees", 1, f"Size of a forest or of boosting; {DEFAULT_TREES} if not given."),
+    share(
         "--calibration-size",
-        type=Share(),
-        help="Share of the training rows set aside to calibrate; 0.25 if not given.",
+        "Share of the training rows that calibrate; 0.25 if not given.",
     ),
     click.option(
         "--nonconformity",
@@ -258,9 +264,7 @@ predictor_options = together(
         ["both", "signed", "upper", "lower"],
         "Symmetric intervals, each end on its own, or one end only; both if not given.",
     ),
-    click.option(
-        "--limits", type=float, nargs=2, metavar="LOW HIGH", help="Known limits on the target."
-    ),
+    ends("--limits", "Known limits on the target."),
     click.option(
         "--mondrian",
         metavar="class|prediction|COLUMN",
@@ -268,29 +272,21 @@ predictor_options = together(
         callback=lambda ctx, param, names: names or None,
         help="Calibrate each category on its own. Repeatable.",
     ),
-    click.option(
-        "--mondrian-bins",
-        type=click.IntRange(2),
-        help="Categories to cut numbers into; 5 if not given.",
-    ),
+    count("--mondrian-bins", 2, "Categories to cut numbers into; 5 if not given."),
     click.option("--weights", metavar="COLUMN", help="Each row's likelihood ratio under a shift."),
     click.option("--shift-to", type=TABLE_FILE, help="Estimate the weights towards these rows."),
-    click.option("--folds", type=click.IntRange(2), help="Number of folds; 10 if not given."),
-    click.option("--components", type=click.IntRange(1), help="Number of models to aggregate."),
+    count("--folds", 2, "Number of folds; 10 if not given."),
+    count("--components", 1, "Number of models to aggregate."),
     choice(
         "--resampling", ["subsample", "bootstrap", "folds"], "How each component's rows are drawn."
     ),
     click.option("--merge", metavar="RULE", help="How p-values are merged; mean if not given."),
     choice("--ties", ["shared", "independent"], "One draw per row, or one per component."),
-    click.option(
-        "--recalibrate", is_flag=True, default=None, help="Make an aggregate exactly valid."
-    ),
-    click.option(
-        "--holdout-size", type=Share(), help="Share set aside to recalibrate; 0.2 if not given."
-    ),
+    switch("--recalibrate", "Make an aggregate exactly valid."),
+    share("--holdout-size", "Share set aside to recalibrate; 0.2 if not given."),
     choice("--scoring", ["shared", "leave-one-out"], "The transductive form."),
     choice("--rule", ["conformal", "zhang"], "The out-of-bag quantile."),
-    click.option("--minmax", is_flag=True, default=None, help="The wider form of jackknife+."),
+    switch("--minmax", "The wider form of jackknife+."),
     choice(
         "--bags",
         ["binomial", "fixed", "forest"],
@@ -316,11 +312,9 @@ stability_options = together(
         callback=_epsilon,
         help="Move each end of the intervals out by this, or by a stability bound's margin.",
     ),
-    click.option("--deflate", is_flag=True, default=None, help="Move the ends in, not out."),
-    click.option("--nu", type=Share(), help="Share of changes above epsilon; 0.05 if not given."),
-    click.option(
-        "--y-range", type=float, nargs=2, metavar="LOW HIGH", help="For the a priori bound."
-    ),
+    switch("--deflate", "Move the ends in, not out."),
+    share("--nu", "Share of changes above epsilon; 0.05 if not given."),
+    ends("--y-range", "For the a priori bound."),
 )
 
 

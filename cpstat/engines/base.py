@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn.utils import gen_batches
 
 from cpstat.arrays.inputs import Array
 from cpstat.arrays.p_values import conformal_rank, exceeds, warn_too_few_rows
@@ -133,8 +134,7 @@ class Engine:
         return y if self.classes is None else label_codes(y, self.classes)
 
     def blocks(self, X: Any) -> Iterator[tuple[slice, Any]]:
-        for start in range(0, X.shape[0], self.block_rows):
-            rows = slice(start, start + self.block_rows)
+        for rows in gen_batches(X.shape[0], self.block_rows):
             yield rows, self.outputs(take(X, rows))
 
     def by_block(self, X: Any, job: Callable[[slice, Any], ByRow]) -> ByRow:

@@ -28,7 +28,7 @@ from cpstat.arrays.p_values import inductive_p_values, pooled_p_values, rank_cou
 from cpstat.checks.agreement import joint_ranks
 from cpstat.datasets import load
 from cpstat.papers.judging import Statement, largest_gap, mean_line, mean_of, share_of, with_error
-from cpstat.papers.reproduction import Findings, Runner
+from cpstat.papers.runner import Findings, Runner
 from cpstat.predictors.aggregated import AggregatedCP, CrossCP, RecalibratedCP
 from cpstat.predictors.inductive import InductiveCP
 from cpstat.report.charts import Chart, Layer

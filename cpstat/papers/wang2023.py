@@ -16,7 +16,7 @@ from cpstat.arrays.inputs import Array, as_seed
 from cpstat.checks.stability import error_chart
 from cpstat.models.forests.r_forest import RForestRegressor
 from cpstat.papers.judging import Statement, largest_gap, mean_line, mean_of, share_of, with_error
-from cpstat.papers.reproduction import Findings, Runner, Trial
+from cpstat.papers.runner import Findings, Runner, Trial
 from cpstat.predictors.forest import ForestOOB
 from cpstat.predictors.jackknife import Jackknife, JackknifePlus, JackknifePlusAB
 from cpstat.report.charts import Chart

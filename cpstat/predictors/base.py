@@ -521,9 +521,8 @@ class ConformalPredictor(BaseEstimator):
             remarks.append(Remark(text))
         if self._adopted:
             model = self._engine.components[0].model.estimator
-            if sign := sign_of_training(
-                model, test, None if self._classify else seen["prediction"]
-            ):
+            predicted = None if self._classify else seen["prediction"]
+            if sign := sign_of_training(model, test, predicted):
                 text = f"The model was trained on these test rows, or on many of them: {sign}."
                 advice = "Evaluate on rows that the model has not seen."
                 remarks.append(Remark(text, "leak", advice, spoils=True))

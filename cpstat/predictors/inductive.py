@@ -250,10 +250,8 @@ class InductiveCP(RankingMixin, ConformalPredictor):
 
     def _calibrated(self, recipe: Recipe, units: Units) -> Component:
         # A copy, so that refitting the user's estimator later cannot outdate the scores.
-        model, split = (
-            deepcopy(thawed(self.estimator)),
-            units.split(np.zeros(len(units), dtype=int)),
-        )
+        model = deepcopy(thawed(self.estimator))
+        split = units.split(np.zeros(len(units), dtype=int))
         bins = recipe.partition and recipe.partition.chooses_edges(recipe.data.X)
         if bins or recipe.score.needs_spare_rows:
             split = units.holdout(1 - SPARE_SHARE, "The share of rows that calibrate")

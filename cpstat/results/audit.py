@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from cpstat.arrays.inputs import require_choice
-from cpstat.frozen import Result
+from cpstat.frozen import Result, look_up
 from cpstat.guarantees import Guarantee
 from cpstat.report.charts import Chart
 from cpstat.report.files import FilePath, deliver, strict_json
@@ -207,10 +207,7 @@ class Audit(Charted, Result):
     remedies: tuple[Any, ...] = ()
 
     def __getitem__(self, name: str) -> Check:
-        by_name = {check.name: check for check in self.checks}
-        if name not in by_name:
-            raise KeyError(f"This audit has no check {name!r}. It has {', '.join(by_name)}.")
-        return by_name[name]
+        return look_up({check.name: check for check in self.checks}, name, "check")
 
     def to_html(self, path: FilePath | None = None) -> str | None:
         """Write the report as one self-contained page.

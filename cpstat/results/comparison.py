@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from cpstat.arrays.inputs import require_choice
-from cpstat.frozen import Result
+from cpstat.frozen import Result, look_up
 from cpstat.report.charts import Chart
 from cpstat.report.files import FilePath, deliver, strict_json
 from cpstat.report.pages import Charted, render
@@ -137,10 +137,7 @@ class Comparison(Charted, Result):
     provenance: Mapping[str, Any]
 
     def __getitem__(self, name: str) -> Performance:
-        by_name = {row.predictor: row for row in self.summary}
-        if name not in by_name:
-            raise KeyError(f"No predictor is named {name!r}. There are {', '.join(by_name)}.")
-        return by_name[name]
+        return look_up({row.predictor: row for row in self.summary}, name, "predictor")
 
     def to_frame(self, part: str = "summary") -> pd.DataFrame:
         """Convert one part of the comparison to a data frame.

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from cpstat.arrays.inputs import require_choice
-from cpstat.frozen import Result
+from cpstat.frozen import Result, look_up
 from cpstat.report.charts import Chart
 from cpstat.report.text import paragraph
 
@@ -139,10 +139,7 @@ class Reproduction(Result):
         return f"Of {len(self.claims)} claims, {held} held, {failed} failed, {undecided} undecided"
 
     def __getitem__(self, name: str) -> Claim:
-        claims = {claim.name: claim for claim in self.claims}
-        if name not in claims:
-            raise KeyError(f"There is no claim named {name!r}. Use {', '.join(claims)}.")
-        return claims[name]
+        return look_up({claim.name: claim for claim in self.claims}, name, "claim")
 
     def plot(self, figure: str | int | None = None) -> "Figure":
         """Draw one of the figures on a new pyplot figure.

@@ -11,6 +11,7 @@ from sklearn import ensemble
 from sklearn.base import is_regressor
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import Pipeline
+from sklearn.utils import gen_batches
 from sklearn.utils.parallel import Parallel, delayed
 
 from cpstat.arrays.bags import out_of_bag_means
@@ -328,8 +329,7 @@ class TreeSpread:
     def moments(self, X: Any, out: Array | None = None) -> tuple[Array, Array]:
         """The mean and standard deviation over all trees, or over those that ``out`` marks."""
         means, spreads = [], []
-        for start in range(0, X.shape[0], self.view.block_rows):
-            rows = slice(start, start + self.view.block_rows)
+        for rows in gen_batches(X.shape[0], self.view.block_rows):
             trees = self.view.trees(take(X, rows), None if out is None else out[rows])
             used = np.ones(trees.shape[:2], dtype=bool) if out is None else out[rows]
             means.append(mean := out_of_bag_means(used, trees))

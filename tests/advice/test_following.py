@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.ensemble import RandomForestRegressor
+from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsRegressor
 
@@ -61,6 +61,43 @@ def test_a_calibrated_model_is_calibrated_again(rng):
         remedy.apply(model, *train)
 
 
+def test_a_booster_is_not_calibrated_again_on_rows_that_it_cannot_recognise(rng):
+    (X, y), new = (families(n, 1, rng)[:2] for n in (4_000, 2_000))
+    fitted = HistGradientBoostingRegressor(max_iter=20).fit(X[:2_000], y[:2_000])
+    model = cpstat.InductiveCP(fitted, random_state=0).calibrate(X[2_000:], y[2_000:])
+    remedy = cpstat.audit(model.evaluate(*new)).remedies[0]
+    with pytest.raises(ValueError, match="not the rows that calibrated"):
+        remedy.apply(model, X, y)
+    assert remedy.apply(model, X[:1_999:-1], y[:1_999:-1]).nonconformity == "normalised"
+
+
+@pytest.mark.parametrize(
+    ("edges", "mondrian", "offered"),
+    [([-0.7, 0.7], None, True), ([0], None, False), ([1.8, 2.3], "class", False)],
+)
+def test_adaptive_sets_are_offered_only_where_they_can_help(edges, mondrian, offered, rng):
+    X = rng.normal(size=(6_000, 1))
+    y = np.digitize(X[:, 0] + rng.normal(size=6_000), edges)
+    model = cpstat.InductiveCP(LogisticRegression(), mondrian=mondrian, random_state=0)
+    evidence = model.fit(X[:4_000], y[:4_000]).evaluate(X[4_000:], y[4_000:])
+    assert bool(offer_adaptive_score(evidence)) == offered
+    before = model.predict_set(X[4_000:]).mask
+    after = model.set_params(nonconformity="aps").fit(X[:4_000], y[:4_000]).predict_set(X[4_000:])
+    if mondrian:
+        assert after.mask[:, 0].mean() > 0.97 > before[:, 0].mean()
+    else:
+        assert (after.mask != before).any() == offered
+
+
+def test_a_pooled_predictor_is_told_that_categories_can_lower_its_bound(rng):
+    X, y = loans(600, rng)
+    model = cpstat.CrossCP(LogisticRegression(), random_state=0).fit(X, y)
+    before = model.evaluate(*loans(200, rng))
+    remedy = offer_mondrian(before, keyword="class")
+    assert "can fall" in remedy.text
+    assert remedy.apply(model, X, y).predict_set(X).guarantee.coverage < before.guarantee.coverage
+
+
 def test_remedies_add_up(rng):
     (X, y), (X_new, y_new) = loans(12_000, rng), loans(8_000, rng)
     model = cpstat.InductiveCP(LogisticRegression(), random_state=0).fit(X, y)
@@ -70,7 +107,7 @@ def test_remedies_add_up(rng):
     model = by_class.apply(model, X, y)
     evidence = model.evaluate(X_new, y_new)
     later = [remedy.apply(model, X, y).mondrian for remedy in cpstat.audit(evidence).remedies]
-    assert ["class" in mondrian for mondrian in later] == [True, True]
+    assert ["class" in mondrian for mondrian in later] == [True]
     model = offer_mondrian(evidence, column="region").apply(model, X, y)
     assert model.mondrian == ["class", "region"]
     evidence = model.evaluate(X_new, y_new)

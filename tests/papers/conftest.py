@@ -2,7 +2,7 @@ import pytest
 
 from cpstat.papers import linusson2017, wang2023
 from cpstat.papers.judging import Statement, mean_of
-from cpstat.papers.reproduction import Findings
+from cpstat.papers.runner import Findings
 from cpstat.papers.wang2023 import Size
 from cpstat.report.charts import Chart, Layer
 from cpstat.results.reproduction import Panels

@@ -11,7 +11,7 @@ import pytest
 import cpstat
 from cpstat.papers import linusson2017, wang2023
 from cpstat.papers.linusson2017 import Rows, Splits, _describe, one_split, paper_claims
-from cpstat.papers.reproduction import Runner
+from cpstat.papers.runner import Runner
 from cpstat.papers.wang2023 import METHODS, Size, compare_methods, why_not_r
 
 

@@ -9,7 +9,7 @@ from sklearn.linear_model import Ridge
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import cpstat
-from cpstat.bridge.training_rows import recalls_labels, recalls_outcomes
+from cpstat.bridge.r_leaks import recalls_labels, recalls_outcomes
 from cpstat.calibration.copies import score_better
 from cpstat.data.rows import Data
 from cpstat.models.training_rows import sign_of_training

@@ -29,29 +29,25 @@ _FITTING = (
 @options.copies
 @options.reports("audit.html")
 @options.alpha
-@click.option(
-    "--significance", type=options.Share(), default=0.05, help="Largest chance of a false alarm."
-)
+@options.share("--significance", "Largest chance of a false alarm.", default=0.05)
 @options.columns("--by", "Report coverage by this column.")
 @click.option("--time", metavar="COLUMN", help="The order in which to look for drift.")
-@click.option(
+@options.count(
     "--min-cell-size",
-    type=click.IntRange(1),
+    1,
+    "The report names no value that fewer rows have. 1 names everything.",
     default=MIN_CELL_SIZE,
-    help="The report names no value that fewer rows have. 1 names everything.",
 )
 @click.option("--lower", metavar="COLUMN", help="Audit these lower bounds, and fit nothing.")
 @click.option("--upper", metavar="COLUMN", help="Audit these upper bounds, and fit nothing.")
 @options.columns("--sets", "Audit these sets: one column of labels, or a column per label.")
 @options.columns("--p-values", "Audit these p-values: the true outcomes', or a column per label.")
 @click.option("--prediction", metavar="COLUMN", help="Point predictions beside bounds or sets.")
-@click.option("--n-calibration", type=click.IntRange(1), help="Calibration rows behind them.")
+@options.count("--n-calibration", 1, "Calibration rows behind them.")
 @click.option("--independent", is_flag=True, help="They share no calibration rows.")
 @click.option("--test", type=options.TABLE_FILE, help="Test rows, in place of a random split.")
 @click.option("--test-sheet", metavar="NAME", help="The sheet of --test, if not that of --sheet.")
-@click.option(
-    "--test-size", type=options.Share(), default=0.25, help="Share of FILE held out to audit."
-)
+@options.share("--test-size", "Share of FILE held out to audit.", default=0.25)
 @predictors.one_predictor_options
 @click.option("--curve", is_flag=True, help="Refit an aggregate at growing sample sizes.")
 @predictors.stability_options

@@ -17,15 +17,9 @@ from cpstat.cli.predictors import METHODS, MODELS, check_predictors, predictor_o
 @options.copies
 @options.reports("comparison.html")
 @options.alpha
-@click.option("--splits", type=click.IntRange(2), default=20, help="Number of random splits.")
-@click.option(
-    "--test-size", type=options.Share(), default=0.25, help="Share held out in each split."
-)
-@click.option(
-    "--checkpoint",
-    type=options.OUTPUT_FILE,
-    help="Keep the finished fits here, also after a success.",
-)
+@options.count("--splits", 2, "Number of random splits.", default=20)
+@options.share("--test-size", "Share held out in each split.", default=0.25)
+@options.output("--checkpoint", "Keep the finished fits here, also after a success.")
 @options.choice(
     "--method", METHODS, "A predictor. Repeatable.", multiple=True, default=("inductive", "cross")
 )

@@ -15,12 +15,12 @@ from cpstat.report.files import deliver, strict_json
 @click.command("crosscheck", cls=options.Command, context_settings={"show_default": True})
 @options.source
 @options.roles
-@click.option("--json", type=options.OUTPUT_FILE, help="Also write the result as JSON.")
+@options.output("--json", "Also write the result as JSON.")
 @click.option("--alpha", default=0.1, help="Error rate of the intervals that are compared.")
-@click.option("--nu", type=options.Share(), default=0.05, help="Share of changes above epsilon.")
-@click.option("--trees", type=click.IntRange(2), default=100, help="Size of every forest.")
-@click.option("--seeds", type=click.IntRange(2), default=4, help="Forests of each kind.")
-@click.option("--seed", type=click.IntRange(0), default=0, help="Fixes every random choice.")
+@options.share("--nu", "Share of changes above epsilon.", default=0.05)
+@options.count("--trees", 2, "Size of every forest.", default=100)
+@options.count("--seeds", 2, "Forests of each kind.", default=4)
+@options.count("--seed", 0, "Fixes every random choice.", default=0)
 @options.reading
 @options.quiet
 @click.pass_context

@@ -21,17 +21,13 @@ from cpstat.cli.predictors import (
 @click.argument("file", metavar="TRAIN", type=options.TABLE_FILE)
 @click.option("--new", type=options.TABLE_FILE, required=True, help="The rows to predict.")
 @click.option("--new-sheet", metavar="NAME", help="The sheet of --new, if not that of --sheet.")
-@click.option(
-    "--out", type=options.OUTPUT_FILE, required=True, help="A .csv, .tsv, .xlsx or .parquet."
-)
+@options.output("--out", "A .csv, .tsv, .xlsx or .parquet.", required=True)
 @options.roles
 @options.copies
 @options.columns("--id", "An identifier: copied to --out, and not a feature.")
 @click.option("--all-columns", is_flag=True, help="Copy the features to --out as well.")
 @options.alpha
-@click.option(
-    "--quantile", type=options.Share(), multiple=True, help="Add this quantile. Repeatable."
-)
+@options.share("--quantile", "Add this quantile. Repeatable.", multiple=True)
 @click.option(
     "--exceed", type=float, multiple=True, help="Add the chance of exceeding this. Repeatable."
 )

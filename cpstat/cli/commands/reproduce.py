@@ -13,7 +13,7 @@ from cpstat.cli.console import open_console, print_result
 @click.option("--out", required=True, metavar="DIR", help="Folder for the results; made if new.")
 @click.option("--quick", is_flag=True, help="A small run, which leaves many claims undecided.")
 @click.option("--jobs", type=int, default=-1, help="Worker processes; -1 is one per core.")
-@click.option("--seed", type=click.IntRange(0), default=0, help="Fixes every random choice.")
+@options.count("--seed", 0, "Fixes every random choice.", default=0)
 @options.quiet
 def reproduce_command(paper: str, out: str, quick: bool, jobs: int, seed: int, quiet: bool) -> None:
     """Run a paper's experiments, and write index.html, claims.json and its figures.
@@ -30,7 +30,7 @@ def reproduce_command(paper: str, out: str, quick: bool, jobs: int, seed: int, q
         raise click.BadParameter("Give a number of workers, or -1 for all.", param_hint="--jobs")
     # The reproduction draws its own bar.
     with open_console(steps=1, quiet=True):
-        from cpstat.papers.reproduction import PAGE, reproduce
+        from cpstat.papers.runner import PAGE, reproduce
 
         result = reproduce(
             paper, out, quick=quick, n_jobs=jobs, progress=not quiet, random_state=seed

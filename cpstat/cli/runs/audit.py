@@ -33,7 +33,7 @@ from cpstat.report.disclosure import disclosed
 from cpstat.studies.cluster import on_cluster
 from cpstat.tables.columns import Kind, convert, infer_kind, read_between, read_bounds
 from cpstat.tables.dates import first_misordered_date
-from cpstat.tables.predictions import Labels, read_p_value_columns, read_p_values, read_sets
+from cpstat.tables.label_sets import Labels, read_p_value_columns, read_p_values, read_sets
 from cpstat.tables.reading import read_table
 from cpstat.tables.spellings import Written, check_numbered_categories, respelled
 from cpstat.tables.table import ReadOptions, Table, counted, listing, name_key

@@ -15,8 +15,8 @@ from cpstat.cli.runs.sources import load_given
 from cpstat.report.text import percent, value_text
 from cpstat.studies.cluster import on_cluster
 from cpstat.tables.columns import convert
+from cpstat.tables.label_sets import set_text
 from cpstat.tables.numbers import LONG
-from cpstat.tables.predictions import set_text
 from cpstat.tables.table import Table, as_written, counted, name_key
 from cpstat.tables.writing import write_table
 

@@ -20,6 +20,7 @@ from typing import Any
 import numpy as np
 from sklearn import ensemble
 from sklearn.base import clone, is_classifier
+from sklearn.utils import gen_batches
 from sklearn.utils.validation import validate_data
 
 from cpstat.arrays.bags import out_of_bag_means
@@ -96,11 +97,8 @@ class ForestView:
 
     def out_of_bag(self, X: Any, out: Array) -> Array:
         """(rows, numbers): each row's mean output over the trees that ``out`` marks for it."""
-        means = []
-        for start in range(0, len(out), self.block_rows):
-            rows = slice(start, start + self.block_rows)
-            trees = self.trees(take(X, rows), out[rows])
-            means.append(out_of_bag_means(out[rows], trees))
+        blocks = gen_batches(len(out), self.block_rows)
+        means = [out_of_bag_means(out[b], self.trees(take(X, b), out[b])) for b in blocks]
         return np.concatenate(means)
 
     def require_mean_of_trees(self, X: Any) -> None:

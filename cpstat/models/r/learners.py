@@ -12,6 +12,7 @@ from sklearn.base import (
     TransformerMixin,
     is_classifier,
 )
+from sklearn.utils import gen_batches
 
 from cpstat.arrays.inputs import Array, RandomState, as_seed
 from cpstat.data.rows import as_quantity, distinct_labels, holds_dates
@@ -83,9 +84,8 @@ class _Trees(_RLearner):
         return self._output(X)
 
     def _mean_output(self, X: Any) -> Array:
-        step = max(1, 2**22 // self.inbag_.shape[1])
-        blocks = (X.iloc[start : start + step] for start in range(0, len(X), step))
-        return np.concatenate([self._output(block).mean(axis=1) for block in blocks])
+        blocks = gen_batches(len(X), max(1, 2**22 // self.inbag_.shape[1]))
+        return np.concatenate([self._output(X.iloc[rows]).mean(axis=1) for rows in blocks])
 
 
 class RangerRegressor(_Trees, RRegressor):

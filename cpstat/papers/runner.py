@@ -9,7 +9,7 @@ from importlib import import_module
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils.parallel import Parallel, delayed
@@ -24,8 +24,7 @@ from cpstat.version import versions
 Trial = Callable[[np.random.Generator], Any]
 
 
-@dataclass(frozen=True)
-class Findings:
+class Findings(NamedTuple):
     """What a paper's own code hands back."""
 
     claims: tuple[Claim, ...]
@@ -132,11 +131,7 @@ def reproduce(
         paper=paper,
         citation=study.CITATION,
         quick=bool(quick),
-        claims=found.claims,
-        figures=found.figures,
-        tables=found.tables,
-        notes=(QUICK, *found.notes) if quick else found.notes,
-        choices=found.choices,
+        **found._replace(notes=(QUICK,) * bool(quick) + found.notes)._asdict(),
         provenance={
             "Command": f"cpstat reproduce {paper} --out DIR --seed {seed}"
             + (" --quick" if quick else ""),
