@@ -16,6 +16,7 @@ import cpstat
 from cpstat.report.charts import Chart, Layer
 from cpstat.report.plots import image
 from cpstat.report.text import percent
+from cpstat.results.stability import StabilityBound
 from tests.reference.learners import Slope, Votes, line, three_classes
 
 HOSTILE = "<script>alert(1)</script> $x_$ =1+1 費用"
@@ -168,7 +169,7 @@ def test_an_upper_bound_is_never_rounded_down(upper, text):
 
 
 def test_a_loss_of_coverage_is_never_rounded_down():
-    bound = cpstat.results.StabilityBound(0.05, ("step",), (1.0,), (0.05,), 0.1234, 100, "model")
+    bound = StabilityBound(0.05, ("step",), (1.0,), (0.05,), 0.1234, 100, "model")
     assert "1 - alpha - 0.124." in " ".join(repr(bound).split())
 
 

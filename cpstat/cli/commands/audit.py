@@ -12,7 +12,7 @@ from cpstat.cli.output_paths import check_report_paths, write_reports
 from cpstat.cli.predictors import check_one_predictor
 from cpstat.report.disclosure import MIN_CELL_SIZE
 
-# A copy of cpstat.results.VERDICTS, which is too slow to import for --help. A test keeps it equal.
+# A copy of the audit's VERDICTS, which are too slow to import for --help. A test keeps it equal.
 VERDICTS = ("consistent", "conservative", "miscalibrated", "violated", "inconclusive")
 
 _OUTPUTS = ("lower", "upper", "sets", "p_values")
