@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from importlib.util import find_spec
-from inspect import signature
+from inspect import getmembers, isclass, signature
 from pkgutil import resolve_name
 from typing import Any
 
@@ -82,7 +82,7 @@ def method(owner: Any, name: str, /, **arguments: Any) -> Any:
             what = " and ".join(
                 arguments.keys() - signature(getattr(owner, name)).parameters.keys()
             )
-        able = ", ".join(n for n, value in sorted(vars(api).items()) if takes(value))
+        able = ", ".join(n for n, kind in getmembers(api, isclass) if takes(kind))
         raise TypeError(f"{what} does not apply to {type(owner).__name__}. It needs one of {able}.")
     return getattr(owner, name)(**arguments)
 

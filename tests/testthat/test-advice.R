@@ -130,7 +130,8 @@ test_that("the remedies of one audit add up when applied in turn", {
   for (remedy in remedies[match(c("class", "site"), settings)]) model <- apply_remedy(remedy, model)
   expect_identical(unfitted(model)$settings$mondrian, c("class", "site"))
   expect_identical(model$seed, seed)
-  expect_error(apply_remedy(remedies[[2]], model), "x_new", class = "cpstat_value_error")
+  weights <- remedies[[match("estimated", settings)]]
+  expect_error(apply_remedy(weights, model), "x_new", class = "cpstat_value_error")
 })
 
 test_that("a check of the user's own joins the audit", {
