@@ -11,6 +11,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import sklearn
+from packaging.version import Version
 
 import cpstat
 from tests.reference.learners import line, three_classes
@@ -18,6 +20,12 @@ from tests.reference.learners import line, three_classes
 pytestmark = pytest.mark.filterwarnings("ignore::cpstat.warning.VersionWarning")
 STORED = zipfile.ZipFile(Path(__file__).with_name("format_1.zip"))
 EXPECTED = json.loads(STORED.read("numbers.json"))
+
+
+def opened(name, folder):
+    if name == "forest.cpstat" and Version(sklearn.__version__) < Version("1.10"):
+        pytest.skip("scikit-learn cannot read the trees of its later versions.")
+    return cpstat.load(STORED.extract(name, folder))
 
 
 def numbers(model):
@@ -29,7 +37,7 @@ def numbers(model):
 
 @pytest.mark.parametrize("name", EXPECTED)
 def test_a_predictor_stored_in_format_1_opens(name, tmp_path):
-    model = cpstat.load(STORED.extract(name, tmp_path))
+    model = opened(name, tmp_path)
     assert numbers(model) == pytest.approx(EXPECTED[name], rel=1e-9)
 
 
@@ -41,7 +49,7 @@ def attributes(path):
 @pytest.mark.filterwarnings("ignore::cpstat.CpstatWarning")
 @pytest.mark.parametrize("name", EXPECTED)
 def test_a_new_fit_stores_what_format_1_stored(name, tmp_path):
-    model = cpstat.load(STORED.extract(name, tmp_path))
+    model = opened(name, tmp_path)
     X, y = (three_classes if hasattr(model, "classes_") else line)(80, np.random.default_rng(0))
     groups = np.arange(80) // 2 if model.method_.grouped else None
     cpstat.save(getattr(model, model.method_.verb)(X, y, groups), tmp_path / "new")
