@@ -9,7 +9,7 @@ from importlib import import_module
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from sklearn.utils.parallel import Parallel, delayed
@@ -24,7 +24,8 @@ from cpstat.version import versions
 Trial = Callable[[np.random.Generator], Any]
 
 
-class Findings(NamedTuple):
+@dataclass(frozen=True)
+class Findings:
     """What a paper's own code hands back."""
 
     claims: tuple[Claim, ...]
@@ -131,7 +132,11 @@ def reproduce(
         paper=paper,
         citation=study.CITATION,
         quick=bool(quick),
-        **found._replace(notes=(QUICK,) * bool(quick) + found.notes)._asdict(),
+        claims=found.claims,
+        figures=found.figures,
+        tables=found.tables,
+        notes=(QUICK, *found.notes) if quick else found.notes,
+        choices=found.choices,
         provenance={
             "Command": f"cpstat reproduce {paper} --out DIR --seed {seed}"
             + (" --quick" if quick else ""),

@@ -223,7 +223,7 @@ def from_bytes(data: bytes, source: str, trusted: list[str] | None) -> Any:
             f"{source} has format version {version!r}, from cpstat {writer}. This is cpstat "
             f"{__version__}, which reads version {FORMAT_VERSION}. Upgrade cpstat."
         )
-    changes, needed = "", []
+    changes, needed, stored = "", [], None
     try:
         if MODELS in archive.namelist():
             import skops.io
@@ -234,9 +234,7 @@ def from_bytes(data: bytes, source: str, trusted: list[str] | None) -> Any:
         if not doubts:
             changes = _changes(manifest["needs"], needed)
             with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):
-                models = (
-                    skops.io.loads(stored, trusted=needed) if MODELS in archive.namelist() else []
-                )
+                models = [] if stored is None else skops.io.loads(stored, trusted=needed)
                 value = rebuilt(manifest, archive.read, models)
     except Exception as error:  # So can the models of other libraries.
         advice = (
