@@ -131,7 +131,7 @@ def test_remedies_of_one_audit_add_up_when_applied_in_turn(rng):
 def test_class_and_column_rank_each_label_among_the_rows_of_its_own_cell(rng):
     train, (X, y), (X_new, _) = loans(500, rng), loans(300, rng), loans(6, rng)
     fitted = LogisticRegression().fit(*train)
-    model = cpstat.InductiveCP(fitted, mondrian=["class", "region"]).calibrate(X, y)
+    model = cpstat.InductiveCP(fitted, mondrian=["class", "region"], random_state=0).calibrate(X, y)
     scores, new = (1 - fitted.predict_proba(rows) for rows in (X, X_new))
     expected = [
         [
@@ -150,7 +150,7 @@ def test_class_and_column_rank_each_label_among_the_rows_of_its_own_cell(rng):
 def test_a_column_named_class_is_never_taken_for_the_label_in_silence(rng):
     X, y = loans(2_000, rng)
     X = X.assign(**{"class": rng.integers(2, size=len(X))})
-    model = cpstat.InductiveCP(LogisticRegression(), mondrian="class").fit(X, y)
+    model = cpstat.InductiveCP(LogisticRegression(), mondrian="class", random_state=0).fit(X, y)
     offer = offer_mondrian(model.evaluate(X[:9] + 0.5, y[:9]), column="region")
     assert "is renamed" in offer
     with pytest.warns(cpstat.CpstatWarning, match="is the column of that name"):
@@ -177,7 +177,9 @@ def test_a_predictor_without_the_option_gets_no_line_of_code(rng):
     report = cpstat.audit(plus.evaluate(*new))
     assert report.remedies == ()
     assert "this predictor cannot do" in report.advice[0]
-    other = cpstat.audit(cpstat.InductiveCP(Ridge()).fit(*rows).evaluate(*new)).remedies[0]
+    other = cpstat.audit(
+        cpstat.InductiveCP(Ridge(), random_state=0).fit(*rows).evaluate(*new)
+    ).remedies[0]
     with pytest.raises(ValueError, match="does not apply to this CVPlus"):
         other.apply(plus, *rows)
     with pytest.raises(TypeError, match="fitted predictor"):
@@ -242,7 +244,9 @@ def test_remedies_survive_json(rng, tmp_path):
 def test_given_edges_leave_the_categories_of_an_added_function_whole(rng):
     X, y, _ = families(2_000, 1, rng)
     parts = ["prediction", lambda X: (X[:, 1] > 0.5).astype(int)]
-    model = cpstat.InductiveCP(Ridge(), mondrian=parts, mondrian_bins=[-0.5, 1.0]).fit(X, y)
+    model = cpstat.InductiveCP(
+        Ridge(), mondrian=parts, mondrian_bins=[-0.5, 1.0], random_state=0
+    ).fit(X, y)
     assert len(model.evaluate(X + 0.01, y).categories.names) == 2 * 3 + 1
 
 

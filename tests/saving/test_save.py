@@ -99,8 +99,12 @@ def test_the_usual_models_load_with_nothing_more_trusted(estimator, path):
 def test_the_file_names_none_of_the_modules_and_holds_no_pickle_or_raw_row(path):
     forest = make_pipeline(TableEncoder(), ensemble.RandomForestRegressor(15))
     for model in (
-        cpstat.ForestOOB(forest, nonconformity="normalised").fit(X, y, np.arange(200) // 2),
-        cpstat.InductiveCP(Ridge(), nonconformity="signed", mondrian="prediction").fit(X, y),
+        cpstat.ForestOOB(forest, nonconformity="normalised", random_state=0).fit(
+            X, y, np.arange(200) // 2
+        ),
+        cpstat.InductiveCP(
+            Ridge(), nonconformity="signed", mondrian="prediction", random_state=0
+        ).fit(X, y),
     ):
         cpstat.save(model, path)
         with zipfile.ZipFile(path) as archive:
