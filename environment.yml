@@ -6,23 +6,34 @@ dependencies:
   - pip
   - rpy2
   - pandoc
+  - qpdf
   - r-base=4.5
   - r-codetools
+  - r-data.table
   - r-generics
   - r-ggplot2
+  - r-glmnet
+  - r-hardhat
   - r-haven
   - r-kernlab
   - r-knitr
   - r-lintr
+  - r-lme4
   - r-matrix
+  - r-mgcv
   - r-mlbench
   - r-modeldata
   - r-processx
   - r-randomforest
   - r-ranger
+  - r-remotes
   - r-reticulate
+  - r-rlang
   - r-rmarkdown
   - r-roxygen2
+  - r-survival
   - r-testthat
   - r-tibble
+  - r-tidymodels
   - r-withr
+  - r-xgboost

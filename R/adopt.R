@@ -82,10 +82,10 @@ require_own_predictions <- function(predictor, learner, design) {
   close <- function(a, b) {
     length(a) == length(b) && isTRUE(all(abs(c(a) - c(b)) <= 1e-7 * max(abs(b))))
   }
-  agrees <- close(or_else(ours$probabilities, ours$prediction), own$numbers)
+  agrees <- close(ours$probabilities %||% ours$prediction, own$numbers)
   if (agrees && !is.null(own$labels)) {
     # Libraries break ties at random.
-    shares <- sweep(own$numbers, 2, or_else(own$cutoff, 1), "/")
+    shares <- sweep(own$numbers, 2, own$cutoff %||% 1, "/")
     clear <- rowSums(shares > apply(shares, 1, max) - 1e-9) == 1
     agrees <- all((as_known_text(ours$prediction, own$labels) == own$labels)[clear])
   }

@@ -24,6 +24,6 @@ apply_remedy <- function(remedy, model, x_new = NULL) {
   }
   line <- request(operation("remedy_code"), remedy, require_fitted(model))
   # The same split, so that only the remedy differs.
-  attr(model, "unfitted")$settings$random_state <- or_else(given_seed(model), model$seed)
+  attr(model, "unfitted")$settings$random_state <- given_seed(model) %||% model$seed
   eval(str2lang(line), list(model = model, x_new = x_new), topenv())
 }

@@ -15,12 +15,12 @@ charts_of <- function(x, which, figure) {
   )
   if (!length(charts)) abort("This result has nothing to plot.")
   if (!all(which %in% seq_along(charts))) abort("which must be from 1 to ", length(charts), ".")
-  lapply(charts[or_else(which, TRUE)], with_marks)
+  lapply(charts[which %||% TRUE], with_marks)
 }
 
 figure_of <- function(x, figure) {
-  name <- as.character(or_else(figure, names(x$figures)[1]))
-  or_else(x$figures[[name]], abort("figure must be one of ", toString(names(x$figures)), "."))
+  name <- as.character(figure %||% names(x$figures)[1])
+  x$figures[[name]] %||% abort("figure must be one of ", toString(names(x$figures)), ".")
 }
 
 new_layer <- function(kind, x, y, top = NULL, label = "", role = "observed") {

@@ -50,7 +50,7 @@ audit <- function(evidence, significance = 0.05, by = NULL, time = NULL, also = 
                   notes = character(), source = NULL, min_cell_size = 10, require = NULL,
                   confidence = 0.95, horizon = NULL, series = NULL) {
   if (inherits(also, "cpstat_check") || is.function(also)) also <- list(also)
-  also <- unname(Map(own_check, also, names_of(also), list(evidence)))
+  also <- unname(Map(own_check, also, names2(also), list(evidence)))
   notes <- as.list(unname(as.character(notes)))
   if (!is.null(source)) source <- lapply(source, function(item) toString(format(item)))
   run_check("audit", own_arguments())
@@ -160,7 +160,7 @@ own_check <- function(check, name, evidence) {
   }
   found <- unclass(with_classed_errors(check(evidence)))
   if (!is.list(found)) found <- list(pvalue = found)
-  pvalue <- or_else(found[["pvalue"]], found[["p.value"]])
+  pvalue <- found[["pvalue"]] %||% found[["p.value"]]
   if (!is.numeric(pvalue) || length(pvalue) != 1) {
     abort("The check ", name, " in also must return a p-value, a test, or a list with pvalue.")
   }
@@ -195,7 +195,7 @@ test_groups <- function(evidence, by) {
     return(per_row(by))
   }
   by <- column_names(by, attr(evidence, "handle")$columns, "by")
-  names <- names_of(by)
+  names <- names2(by)
   for (i in which(!nzchar(names))) names[i] <- if (is_string(by[[i]])) by[[i]] else "group"
   stats::setNames(lapply(by, test_column, evidence = evidence, argument = "by"), make.unique(names))
 }

@@ -1,11 +1,13 @@
-condition_of <- function(text, kind, type) {
-  classes <- c(paste("cpstat", kind, type, sep = "_"), paste0("cpstat_", type), type, "condition")
-  structure(list(message = text, call = NULL), class = classes)
+classes_of <- function(kind, type) paste0("cpstat_", c(paste(kind, type, sep = "_"), type))
+
+# No backtrace is taken, since many errors are caught again at once.
+abort <- function(..., kind = "value") {
+  stop(rlang::error_cnd(classes_of(kind, "error"), message = paste0(...)))
 }
 
-abort <- function(..., kind = "value") stop(condition_of(paste0(...), kind, "error"))
-
-warn <- function(..., kind = "result") warning(condition_of(paste0(...), kind, "warning"))
+warn <- function(..., kind = "result") {
+  warning(rlang::warning_cnd(classes_of(kind, "warning"), message = paste0(...)))
+}
 
 quoted <- function(names) toString(encodeString(utils::head(names, 10), quote = '"'))
 
@@ -31,13 +33,7 @@ require_package <- function(name) {
   }
 }
 
-is_string <- function(value) is.character(value) && length(value) == 1 && !is.na(value)
-
 quietly <- function(code) suppressMessages(suppressWarnings(code))
 
 # For a look at someone else's model, which may fail without anything being wrong.
 attempt <- function(code) tryCatch(quietly(code), error = function(error) NULL)
-
-or_else <- function(value, otherwise) if (is.null(value)) otherwise else value
-
-names_of <- function(items) or_else(names(items), character(length(items)))

@@ -8,5 +8,6 @@
 #' `cpstat_learner_warning` or `cpstat_version_warning`. A result warning about copied rows, a
 #' code such as -999 or an unseen level is also a `cpstat_copies_warning`, a
 #' `cpstat_missing_code_warning` or a `cpstat_level_warning`.
+#' @importFrom rlang %||% is_string names2
 #' @keywords internal
 "_PACKAGE"

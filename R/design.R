@@ -6,7 +6,7 @@ read_input <- function(formula, data, x, y, groups = NULL) {
     return(read_input(data, formula, x, y, groups))
   }
   if (!is.null(formula) && !inherits(formula, "formula") && is.null(x)) {
-    return(read_input(NULL, NULL, formula, or_else(y, data), groups))
+    return(read_input(NULL, NULL, formula, y %||% data, groups))
   }
   input <- Filter(Negate(is.null), list(formula = formula, data = data, x = x, y = y))
   if (!length(input)) {
@@ -43,7 +43,7 @@ response_values <- function(response, table, argument) {
 # earlier fit, whose formula is used if there is none.
 new_design <- function(input, wanted = character(), earlier = NULL) {
   formula <- input$formula
-  given <- or_else(input$data, input[["x"]])
+  given <- input$data %||% input[["x"]]
   table <- as_table(given, if (is.null(formula)) "x" else "data")
   table[] <- lapply(table, with_local_zone)
   groups <- group_values(input$groups, table)
@@ -74,14 +74,14 @@ new_design <- function(input, wanted = character(), earlier = NULL) {
 # The design with every column that the user gave, and with their own data frame `untouched`. A
 # model need not store these twice.
 with_given <- function(design, input) {
-  given <- or_else(input$data, input[["x"]])
+  given <- input$data %||% input[["x"]]
   design$given <- if (is.null(given)) design$x else as_table(given, "data")
   design$untouched <- if (is.data.frame(given)) given
   design
 }
 
 design_rows <- function(design, rows) {
-  design$row_names <- or_else(design$row_names, seq_len(nrow(design$x)))[rows]
+  design$row_names <- (design$row_names %||% seq_len(nrow(design$x)))[rows]
   design$x <- design$x[rows, , drop = FALSE]
   design$given <- design$given[rows, , drop = FALSE]
   design$untouched <- NULL
@@ -142,7 +142,7 @@ new_rows <- function(object, newdata) {
   require_durations(rows, template)
   runs_r_code <- attr(object, "handle")$uses_r
   if (runs_r_code && is.data.frame(newdata)) require_same_labels(as.list(newdata), template)
-  seen <- or_else(design$seen, seen_levels(design, unfitted(object)$settings$estimator))
+  seen <- design$seen %||% seen_levels(design, unfitted(object)$settings$estimator)
   warn_of_new_levels(seen, with_durations(rows, template))
   rows
 }
@@ -152,7 +152,7 @@ new_outcome <- function(object, newdata, y) {
   if (is.null(y) && is.null(response)) {
     abort("y is missing. This model has no formula to find it with, so give the true outcomes.")
   }
-  outcome_values(or_else(y, response_values(response, newdata, "newdata")))
+  outcome_values(y %||% response_values(response, newdata, "newdata"))
 }
 
 # Labels in the type that the model was given them.

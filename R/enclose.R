@@ -31,7 +31,7 @@ user_functions <- function(f, found = list()) {
 }
 
 enclose_formula <- function(formula, columns) {
-  from <- or_else(environment(formula), globalenv())
+  from <- environment(formula) %||% globalenv()
   environment(formula) <- new.env(parent = home_of(from))
   called <- setdiff(all.names(formula), all.vars(formula))
   copy_variables(c(called, setdiff(all.vars(formula), columns)), from, environment(formula))

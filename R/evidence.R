@@ -43,7 +43,7 @@ evaluate_with <- function(object, verb, newdata, arguments) {
   arguments["y"] <- list(y)
   named <- attr(object, "input")$groups
   named <- if (is_string(named) && named %in% colnames(newdata)) named
-  arguments["groups"] <- list(group_values(or_else(arguments$groups, named), newdata))
+  arguments["groups"] <- list(group_values(arguments$groups %||% named, newdata))
   rows <- new_rows(object, newdata)
   evidence <- do.call(call_method, c(list(object, verb), arguments, list(X = rows)))
   if (evaluates_training_rows(object, newdata, rows, y[[1]])) {
@@ -122,7 +122,7 @@ evidence_from_sets <- function(y, sets, alpha, classes = NULL, n_calibration = N
     prediction <- as_column_names(prediction, classes)
   }
   if (is.data.frame(sets)) sets <- as.matrix(as.data.frame(sets))
-  if (is.list(sets)) sets <- lapply(unname(sets), function(labels) or_else(labels, logical()))
+  if (is.list(sets)) sets <- lapply(unname(sets), function(labels) labels %||% logical())
   sets <- per_row(sets)
   external_evidence("sets", own_arguments())
 }

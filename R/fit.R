@@ -1,4 +1,4 @@
-unfitted <- function(model) or_else(attr(model, "unfitted"), model)
+unfitted <- function(model) attr(model, "unfitted") %||% model
 
 new_predictor <- function(name, arguments) {
   if (identical(arguments$estimator, quote(expr = ))) { # nolint: spaces_inside_linter.
@@ -42,13 +42,13 @@ with_settings <- function(predictor, settings) {
   predictor
 }
 
-require_input <- function(input) or_else(input, abort("Give a formula with data, or x and y."))
+require_input <- function(input) input %||% abort("Give a formula with data, or x and y.")
 
 # The seed that the user gave this predictor, or the one inside it.
 given_seed <- function(predictor) {
   settings <- unfitted(predictor)$settings
   inner <- if (inherits(settings$estimator, "cpstat_predictor")) given_seed(settings$estimator)
-  or_else(settings$random_state, inner)
+  settings$random_state %||% inner
 }
 
 fit_predictor <- function(predictor, input, verb) {
@@ -144,7 +144,7 @@ update.cpstat_predictor <- function(object, formula = NULL, ...) {
   changes <- list(...)
   predictor <- unfitted(object)
   about_data <- names(formals(read_input))
-  given <- names_of(changes)
+  given <- names2(changes)
   predictor <- with_changes(predictor, changes[!given %in% about_data], setdiff(given, about_data))
   old <- attr(object, "input")
   input <- lapply(stats::setNames(nm = about_data), function(name) old[[name]])
@@ -155,7 +155,7 @@ update.cpstat_predictor <- function(object, formula = NULL, ...) {
   if (all(c("x", "y") %in% given)) input[c("formula", "data")] <- list(NULL)
   input[intersect(given, about_data)] <- changes[intersect(given, about_data)]
   input <- do.call(read_input, input, quote = TRUE)
-  verb <- or_else(attr(object, "verb"), "fit")
+  verb <- attr(object, "verb") %||% "fit"
   if (isTRUE(object[["n_observed"]] > 0)) {
     warn("The new predictor starts again from its training rows. observe() the later ones again.")
   }

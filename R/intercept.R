@@ -26,7 +26,7 @@ with_formula_intercept <- function(learner, design) {
 }
 
 has_no_intercept <- function(learner) {
-  terms <- or_else(attr(learner, "design")$terms, terms_of(model_of(learner)))
+  terms <- attr(learner, "design")$terms %||% terms_of(model_of(learner))
   identical(attr(terms, "intercept"), 0L) || inherits(learner, "ranger")
 }
 

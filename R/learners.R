@@ -54,7 +54,7 @@ sklearn <- function(.name, ...) {
     abort('sklearn() takes a name first, such as "ensemble.RandomForestRegressor".')
   }
   given <- list(...)
-  named <- nzchar(names_of(given))
+  named <- nzchar(names2(given))
   call <- python_call(
     operation("from_library"), c(.name, unname(given[!named])), given[named],
     class = c("cpstat_sklearn", "cpstat_learner")

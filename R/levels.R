@@ -19,7 +19,7 @@ seen_levels <- function(design, estimator = NULL) {
       return(NULL)
     }
     if (is_fitted_learner(estimator)) {
-      levels <- or_else(fitted_levels(estimator, deparse1(call)), union(levels(values), levels))
+      levels <- fitted_levels(estimator, deparse1(call)) %||% union(levels(values), levels)
     }
     list(call = call, env = env, levels = levels)
   }, calls, quietly(evaluate_variables(calls, design$x, env)))

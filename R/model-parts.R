@@ -9,12 +9,12 @@ part_of <- function(model, name) {
 }
 
 terms_of <- function(model) {
-  terms <- or_else(part_of(model, "terms"), attr(frame_of(model), "terms"))
+  terms <- part_of(model, "terms") %||% attr(frame_of(model), "terms")
   if (inherits(terms, "terms")) terms
 }
 
 frame_of <- function(model) {
-  frame <- or_else(part_of(model, "model"), part_of(model, "frame"))
+  frame <- part_of(model, "model") %||% part_of(model, "frame")
   if (is.data.frame(frame) && identical(attr(attr(frame, "terms"), "response"), 1L)) frame
 }
 
@@ -25,9 +25,9 @@ response_of <- function(model) {
   }
   if (inherits(model, "ranger")) {
     name <- model$dependent.variable.name
-    return(or_else(ranger_formula(model)[[2]], if (is_string(name)) as.name(name)))
+    return(ranger_formula(model)[[2]] %||% if (is_string(name)) as.name(name))
   }
-  formula <- or_else(terms_of(model), if (inherits(model, "nls")) stats::formula(model))
+  formula <- terms_of(model) %||% if (inherits(model, "nls")) stats::formula(model)
   if (length(formula) == 3) formula[[2]]
 }
 
@@ -52,7 +52,7 @@ likely_outcomes_of <- function(model) {
   }
   if (inherits(model, "nls")) y <- model$m$lhs()
   if (inherits(model, "ksvm")) y <- ksvm_outcomes(model)
-  y <- or_else(y, part_of(model, "y"))
+  y <- y %||% part_of(model, "y")
   classes <- attr(model, "ylevels")
   if (is.numeric(y) && length(classes)) classes[y] else if (is.atomic(y) && NCOL(y) == 1) y
 }
@@ -64,7 +64,7 @@ ksvm_outcomes <- function(model) {
 }
 
 fitted_of <- function(model) {
-  fitted <- or_else(part_of(model, "fitted.values"), part_of(model, "fitted"))
+  fitted <- part_of(model, "fitted.values") %||% part_of(model, "fitted")
   if (inherits(model, "nls")) fitted <- model$m$fitted()
   if (is.numeric(fitted) && NCOL(fitted) == 1) as.vector(fitted)
 }

@@ -44,7 +44,7 @@ likely_scale <- function(model, y) {
 
 require_likely_scale <- function(model, y, outcome = NULL) {
   if (!is.null(scale <- likely_scale(model, y))) {
-    response <- do.call(substitute, list(scale, list(y = or_else(outcome, quote(y)))))
+    response <- do.call(substitute, list(scale, list(y = outcome %||% quote(y))))
     abort(
       "The model seems to have been fitted to another outcome or scale: its training outcomes ",
       "look like ", deparse1(response), ". If so, ", predict_advice(model, inverse_of(scale)), "."
@@ -135,7 +135,7 @@ way_back <- function(response, design) {
 
 refuse_other_outcome <- function(model, design, own_rows = FALSE) {
   response <- response_of(model)
-  env <- or_else(environment(terms_of(model)), globalenv())
+  env <- environment(terms_of(model)) %||% globalenv()
   can_be_outcome <- all(all.vars(response) %in% names(design$given)) && isTRUE(attempt({
     require_row_wise(list(response), design$given, env)
     NCOL(eval(response, design$given, env)) == 1
@@ -153,6 +153,6 @@ refuse_other_outcome <- function(model, design, own_rows = FALSE) {
   )
   abort(
     "This model predicts ", deparse1(response), ", which is not the outcome given here. To fix ",
-    "that, ", paste(or_else(remedies, "fit it to this outcome"), collapse = ", or "), "."
+    "that, ", paste(remedies %||% "fit it to this outcome", collapse = ", or "), "."
   )
 }

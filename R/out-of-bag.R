@@ -13,7 +13,7 @@ known_bags <- function(inbag, n_trees, own_rows) {
       "rows with calibrate(inductive_cp(forest), ...)."
     )
   }
-  or_else(unname(inbag), matrix(0L, 0, n_trees))
+  unname(inbag) %||% matrix(0L, 0, n_trees)
 }
 
 # For some training `rows`, an attribute: the mean output of the trees that left each out.

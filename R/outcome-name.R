@@ -45,7 +45,7 @@ outcome_names <- function(f) {
     if (name == "~") {
       if (length(call) == 3 && uses_outcome(call[[2]])) outcome
     } else if (name %in% binders) {
-      given <- names_of(arguments)
+      given <- names2(arguments)
       given[!nzchar(given) & vapply(arguments, identical, NA, as.name(outcome))] <- outcome
       given[vapply(arguments, uses_outcome, NA)]
     } else if (is_column_assignment(call) && uses_outcome(call[[3]])) {

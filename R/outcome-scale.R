@@ -132,7 +132,7 @@ refitted_reading <- function(model, y, own_predict) {
 inverse_from_moments <- function(forest, moments, y, response) {
   if (moments$n != length(y)) {
     if (!is.call(response)) require_likely_scale(forest, y)
-    inverse <- inverse_of(or_else(response, quote(y)))
+    inverse <- inverse_of(response %||% quote(y))
   } else {
     fits <- function(scale) {
       given <- stats::setNames(list(y), all.vars(scale)[1])
@@ -160,7 +160,7 @@ inverse_from_values <- function(kept, y, response) {
     return(inverses[[which.max(shares)]])
   }
   # A model of other rows can be judged only by its formula.
-  inverse <- if (length(kept) != length(y)) inverse_of(or_else(response, quote(y)))
+  inverse <- if (length(kept) != length(y)) inverse_of(response %||% quote(y))
   if (!is.null(inverse)) require_same_scale(undo(inverse, kept), y)
   inverse
 }
@@ -192,7 +192,7 @@ fitted_reading <- function(model, design, own_predict, labels = NULL) {
 # The one variable on the left of a model's formula. If the data lack it, y is taken to be it.
 source_values <- function(response, design) {
   name <- all.vars(response)
-  if (length(name) == 1) or_else(design$given[[name]], design$y)
+  if (length(name) == 1) design$given[[name]] %||% design$y
 }
 
 # The outcomes of these rows as the model would have been given them, or NULL.
@@ -206,7 +206,7 @@ model_outcomes <- function(model, design) {
   }
   table <- as.list(design$given)
   if (length(name <- all.vars(response)) == 1) table[[name]] <- source_values(response, design)
-  plain_column(attempt(eval(response, table, or_else(environment(terms_of(model)), globalenv()))))
+  plain_column(attempt(eval(response, table, environment(terms_of(model)) %||% globalenv())))
 }
 
 # As glm() reads a binomial outcome: all but the first level of the one that it was fitted on.
@@ -223,7 +223,7 @@ event_of <- function(model, values, y, labels) {
   if (!is_binomial(model) || length(labels) != 2 || length(values) != length(y)) {
     return(NULL)
   }
-  kept <- or_else(outcomes_of(model), values)
+  kept <- outcomes_of(model) %||% values
   known <- if (is.factor(kept)) levels(kept) else c("0", "1", "FALSE", "TRUE")
   if (!all(as.character(values) %in% c(known, NA))) {
     return(NULL)

@@ -1,7 +1,7 @@
 # Makes a call in Python, and raises what went wrong there as R's own conditions.
 request <- function(.target, ...) {
   given <- list(...)
-  named <- nzchar(names_of(given))
+  named <- nzchar(names2(given))
   wire <- to_python(python_call(.target, unname(given[!named]), given[named]))
   reply <- bridge()$answer(wire)
   for (raised in reply$warnings) warn(raised$text, kind = unlist(raised$kinds))
@@ -22,7 +22,7 @@ validated <- function(call) {
 }
 
 # With no random_state, the seed comes from R's stream, so that set.seed() governs the result.
-seed_or_draw <- function(random_state) or_else(random_state, sample.int(.Machine$integer.max, 1))
+seed_or_draw <- function(random_state) random_state %||% sample.int(.Machine$integer.max, 1)
 
 new_handle <- function(stored, uses_r) {
   if (!is.null(stored)) list2env(c(stored, uses_r = uses_r), parent = emptyenv())

@@ -9,12 +9,7 @@ session <- new.env(parent = emptyenv())
 
 bundled <- function(...) file.path(system.file("python", package = "cpstat"), ...)
 
-python_requirements <- function() {
-  lines <- readLines(bundled("pyproject.toml"), warn = FALSE)
-  after <- lines[cumsum(lines == "dependencies = [") > 0][-1]
-  quoted <- grep('^ *"', after[cumsum(after == "]") == 0], value = TRUE)
-  gsub('[ ",]', "", quoted)
-}
+python_requirements <- function() readLines(bundled("requirements.txt"))
 
 # Runs on any Python, so that it can report on one that is too old or lacks libraries.
 probe <- function() reticulate::py_run_file(bundled("probe.py"), local = TRUE)
@@ -38,13 +33,6 @@ library_problem <- function(found) {
 }
 
 start_python <- function() {
-  if (!file.exists(bundled("cpstat", "api.py"))) {
-    abort(
-      "This installation has no Python source, because its checkout had no symbolic links. ",
-      "Clone with `git clone -c core.symlinks=true`, or install from a built tarball.",
-      kind = "setup"
-    )
-  }
   failed <- function(error) {
     abort(
       "Python could not be started: ", conditionMessage(error), "\nPoint RETICULATE_PYTHON at ",

@@ -31,7 +31,7 @@ compare <- function(predictors, formula = NULL, data = NULL, alpha = 0.1, groups
   # A checkpoint has the seed, once it is begun.
   resumes <- !is.null(checkpoint) && file.exists(checkpoint)
   if (!resumes) random_state <- seed_or_draw(random_state)
-  names <- names_of(predictors)
+  names <- names2(predictors)
   names[!nzchar(names)] <- vapply(predictors, call_name, "")[!nzchar(names)]
   predictors <- lapply(predictors, adapt_predictor, design)
   names(predictors) <- make.unique(names, " #")
@@ -66,7 +66,7 @@ disagreement_curve <- function(predictor, formula = NULL, data = NULL, groups = 
   require_predictor(predictor, "predictor")
   input <- require_input(read_input(formula, data, x, y, groups))
   design <- with_given(new_design(input, wanted_columns(predictor)), input)
-  random_state <- seed_or_draw(or_else(random_state, given_seed(predictor)))
+  random_state <- seed_or_draw(random_state %||% given_seed(predictor))
   predictor <- adapt_predictor(predictor, design)
   if (!is.null(sizes)) sizes <- as.list(unname(sizes))
   request_on("cpstat.disagreement_curve", design, own_arguments())

@@ -19,11 +19,11 @@ spread <- function(columns) {
     if (length(dim(column)) < 2) {
       return(stats::setNames(list(column), name))
     }
-    suffix <- if (ncol(column) > 1) or_else(colnames(column), seq_len(ncol(column)))
+    suffix <- if (ncol(column) > 1) colnames(column) %||% seq_len(ncol(column))
     parts <- lapply(seq_len(ncol(column)), function(j) unname(column[, j, drop = TRUE]))
     stats::setNames(parts, paste0(name, suffix))
   }, columns, names(columns))
-  or_else(do.call(c, unname(pieces)), list())
+  do.call(c, unname(pieces)) %||% list()
 }
 
 # At most `most` positions among `n`. Not drawn at random, so that R's stream is left alone.

@@ -28,7 +28,7 @@ tidy.cpstat_result <- function(x, ...) {
 
 # A fixed set of columns, so that the rows of several results can be bound together.
 glance_at <- function(x, names, ...) {
-  fields <- lapply(stats::setNames(nm = names), function(name) or_else(x[[name]], NA))
+  fields <- lapply(stats::setNames(nm = names), function(name) x[[name]] %||% NA)
   names(fields)[names == "pvalue"] <- "p.value"
   new_table(c(fields, list(...)), 1)
 }
@@ -39,13 +39,13 @@ glance.cpstat_result <- function(x, ...) {
   switch(class(x)[1],
     cpstat_audit = glance_at(
       x, c("verdict", "alpha", "significance"),
-      n_checks = length(x$checks), status = or_else(x[["status"]], NA_character_)
+      n_checks = length(x$checks), status = x[["status"]] %||% NA_character_
     ),
     cpstat_check = glance_at(x, c("name", "statistic", "pvalue", "verdict")),
     cpstat_comparison = glance_at(x, c("task", "alpha", "n_splits", "recommended")),
     cpstat_evidence = glance_at(
       x, c("alpha", "coverage", "n_calibration"),
-      mean_size = mean(or_else(x$sizes, NA)), nobs = length(x$covered)
+      mean_size = mean(x$sizes %||% NA), nobs = length(x$covered)
     ),
     cpstat_reproduction = glance_at(x, c("paper", "quick", "headline")),
     cpstat_stability = glance_at(x, c("epsilon", "nu", "n_new", "n_trees", "curable_share")),
@@ -92,7 +92,7 @@ summary.cpstat_result <- function(object, ...) {
 #' @rdname results
 #' @export
 summary.cpstat_predictor <- function(object, ...) {
-  scores <- or_else(object$calibration_scores, object$errors)
+  scores <- object$calibration_scores %||% object$errors
   details <- if (!is.null(scores)) summary(data.frame(score = scores))
   structure(list(overview = glance(object), details = details), class = "cpstat_summary")
 }

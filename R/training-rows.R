@@ -35,7 +35,7 @@ evaluates_training_rows <- function(object, newdata, rows, y) {
 is_forest <- function(model) inherits(model, c("randomForest", "ranger"))
 
 is_forest_classifier <- function(model) {
-  kind <- if (is_forest(model)) or_else(part_of(model, "treetype"), part_of(model, "type"))
+  kind <- if (is_forest(model)) part_of(model, "treetype") %||% part_of(model, "type")
   isTRUE(kind %in% c("classification", "Classification", "Probability estimation"))
 }
 
@@ -48,8 +48,8 @@ kept_these_rows <- function(model, design) {
   if (is.null(pair)) {
     return(FALSE)
   }
-  names <- or_else(design$row_names, seq_along(design$y))
-  position <- match(or_else(pair$names, seq_len(nrow(pair$training))), names)
+  names <- design$row_names %||% seq_along(design$y)
+  position <- match(pair$names %||% seq_len(nrow(pair$training)), names)
   training_test("were_kept", pair$training, pair$rows, per_row(position - 1))
 }
 

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -43,7 +44,7 @@ def site(tmp_path_factory):
     root = tmp_path_factory.mktemp("docs")
     for name in ("docs", "vignettes"):
         shutil.copytree(ROOT / name, root / name, ignore=shutil.ignore_patterns("api"))
-    for name in ("README.md", "CHANGELOG.md", "LICENSE"):
+    for name in ("README.md", "CHANGELOG.md", "LICENSE.md"):
         shutil.copy(ROOT / name, root)
     options = ["--fail-on-warning", "--quiet", "--conf-dir", "docs", "--define", "run_examples=0"]
     built = subprocess.run(
@@ -75,3 +76,9 @@ def test_the_site_has_every_page_and_public_name_and_no_dead_link(site):
     assert listed == expected
     # Some file systems ignore case, as between audit and Audit.
     assert len({str(path).lower() for path in texts}) == len(texts)
+
+
+def test_r_asks_for_the_libraries_that_python_needs():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    listed = (ROOT / "inst/python/requirements.txt").read_text("utf-8").split()
+    assert listed == project["dependencies"]

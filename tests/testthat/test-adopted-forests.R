@@ -36,7 +36,7 @@ test_that("a forest predicts as its library does, whatever its columns hold", {
   for (forest in forests) {
     own <- predict(forest, fresh)
     own <- if (is.list(own)) own$predictions else unname(own)
-    out_of_bag <- or_else(forest$predicted, forest$predictions)
+    out_of_bag <- forest$predicted %||% forest$predictions
     model <- forest_oob(y ~ ., grown, forest)
     expect_equal(model$errors, unname(abs(grown$y - out_of_bag)))
     expect_equal(predict(model, fresh), own)
@@ -69,7 +69,7 @@ test_that("other features, outcomes or rows than the forest's are refused", {
   logged <- list(grow(log(y) ~ a, grown), ranger::ranger(log(y) ~ a, grown, keep.inbag = TRUE))
   for (forest in logged) {
     expect_error(calibrated(forest, y ~ a, fresh), "predicts log\\(y\\)")
-    out_of_bag <- unname(or_else(forest$predicted, forest$predictions))
+    out_of_bag <- unname(forest$predicted %||% forest$predictions)
     expect_equal(forest_oob(log(y) ~ a, grown, forest)$errors, abs(log(grown$y) - out_of_bag))
   }
   formula <- log(y) ~ a

@@ -82,7 +82,7 @@ test_that("contrasts and other classes reach a learner", {
 })
 
 test_that("whatever else is lost on the way is caught, even in one row", {
-  scaled <- r_learner(list(), function(model, x) x$a * or_else(attr(x$a, "unit"), 1))
+  scaled <- r_learner(list(), function(model, x) x$a * (attr(x$a, "unit") %||% 1))
   rows <- test
   attr(rows$a, "unit") <- 2
   expect_error(calibrated(scaled, y ~ a, rows), "differ from those of its own predict")

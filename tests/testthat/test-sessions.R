@@ -94,8 +94,3 @@ test_that("the status explains a Python that is absent or lacks libraries", {
   processx::run(cpstat_status()$python, c("-m", "venv", "--without-pip", bare))
   expect_match(status(file.path(bare, "bin", "python")), "lacks.*pip install.*scikit-learn")
 })
-
-test_that("a checkout without symbolic links is explained", {
-  local_mocked_bindings(bundled = function(...) tempfile())
-  expect_error(start_python(), "core.symlinks", class = "cpstat_setup_error")
-})

@@ -43,7 +43,8 @@ class Clusters:
     def variance(self, deviations: Array, weights: Array) -> tuple[float, float]:
         """That of the sum of the deviations, and its degrees of freedom."""
         count, totals = self.fewest(weights), np.bincount(self.codes, deviations)
-        return (totals @ totals * count / (count - 1) if count > 1.001 else math.inf), count - 1
+        squares = float(totals @ totals)
+        return (squares * count / (count - 1) if count > 1.001 else math.inf), count - 1
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,7 @@ def effective_rows(marks: list[Array], weights: Array, parts: Clusters | Dates) 
 def intraclass_correlation(design_effect: float, blocks: Array) -> float:
     """The correlation within blocks that would give this design effect, by Kish's formula."""
     sizes = np.bincount(blocks)
-    return min(1.0, (design_effect - 1) / max(1e-9, sizes @ sizes / len(blocks) - 1))
+    return min(1.0, (design_effect - 1) / max(1e-9, float(sizes @ sizes) / len(blocks) - 1))
 
 
 def subgroup_rows(missed: Array, blocks: Array, correlation: float) -> float:

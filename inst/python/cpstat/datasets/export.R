@@ -1,4 +1,4 @@
-# Rewrites the embedded data. From the repository root: Rscript cpstat/datasets/export.R
+# Rewrites the embedded data. Run it with Rscript from the repository root.
 
 fetch <- function(name, package) {
   found <- new.env()
@@ -7,7 +7,7 @@ fetch <- function(name, package) {
 }
 
 export <- function(table, file) {
-  connection <- gzfile(file.path("cpstat", "datasets", file), "wb", compression = 9)
+  connection <- gzfile(file.path("inst/python/cpstat/datasets", file), "wb", compression = 9)
   on.exit(close(connection))
   utils::write.csv(table, connection, row.names = FALSE)
 }

@@ -372,7 +372,7 @@ COPIES_ADVICE = (
 
 
 def has_copies(evidence: Evidence) -> bool:
-    return evidence.has_copy is not None and 0 < evidence.has_copy.mean() < 1
+    return evidence.has_copy is not None and 0 < float(evidence.has_copy.mean()) < 1
 
 
 class Copies:

@@ -347,7 +347,7 @@ class SubgroupTest(Diagnostic):
         pair = (
             ()
             if self._dependent
-            else self._combinations.leading_product(abs(self._gains).max(initial=0))
+            else self._combinations.leading_product(float(abs(self._gains).max(initial=0)))
         )
         if product := [self._binned.columns[column] for column in pair if depends]:
             sentences[0] = (
