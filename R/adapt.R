@@ -6,6 +6,14 @@ adapt_predictor <- function(predictor, design, fitted = FALSE) {
   estimator <- settings$estimator
   settings$estimator <- if (inherits(estimator, "cpstat_predictor")) {
     adapt_predictor(estimator, design)
+  } else if (!is.null(design$plan)) {
+    if (call$target == "cpstat.ForestOOB") {
+      abort(
+        "forest_oob() needs the bags of a randomForest or ranger forest. For other R models, use ",
+        "cv_plus() or jackknife_plus_ab()."
+      )
+    }
+    with_classed_errors(own_model_call(design$plan, design))
   } else if (fitted) {
     learner <- with_formula_intercept(estimator, design)
     with_classed_errors(adapt_fitted(learner, design, uses_own_rows(call)))
@@ -15,7 +23,7 @@ adapt_predictor <- function(predictor, design, fitted = FALSE) {
   for (name in intersect(c("mondrian", "weights"), names(settings))) {
     settings[name] <- list(adapt_columns(settings[[name]], design, name))
   }
-  if (!is.null(settings$splitter)) settings$splitter <- adapt_splitter(settings$splitter)
+  if (!is.null(settings$splitter)) settings$splitter <- adapt_splitter(settings$splitter, design)
   if (!is.null(settings$nonconformity)) {
     settings$nonconformity <- adapt_measure(settings$nonconformity, design)
   }
@@ -38,6 +46,8 @@ wanted_columns <- function(predictor) {
 columns_named <- function(value) {
   if (inherits(value, "cpstat_weights")) {
     names(attr(value, "template"))
+  } else if (inherits(value, "formula")) {
+    all.vars(value)
   } else if (is.function(value)) {
     code <- utils::getParseData(parse(text = deparse(body(value)), keep.source = TRUE))
     gsub('^["`]|["`]$', "", code$text[code$token %in% c("SYMBOL", "STR_CONST")])
@@ -49,6 +59,12 @@ columns_named <- function(value) {
 adapt_columns <- function(value, design, argument) {
   if (inherits(value, "cpstat_weights")) {
     return(value)
+  }
+  if (inherits(value, "formula")) {
+    parts <- lapply(unname(formula_parts(value, argument)), function(part) {
+      if (is.name(part)) as.character(part) else term_function(part, environment(value))
+    })
+    return(adapt_columns(if (length(parts) > 1) parts else parts[[1]], design, argument))
   }
   if (is.list(value) && !is.object(value)) {
     return(lapply(unname(value), adapt_columns, design, argument))
@@ -67,25 +83,16 @@ adapt_columns <- function(value, design, argument) {
   column_names(value, names(design$x), argument)
 }
 
-adapt_splitter <- function(splitter) {
-  if (inherits(splitter, "cpstat_call")) {
-    return(splitter)
-  }
-  is_pair <- function(pair) {
-    is.list(pair) && length(pair) == 2 && is_whole(unlist(pair)) && all(unlist(pair) >= 1)
-  }
-  if (!is.list(splitter) || !all(vapply(splitter, is_pair, NA))) {
-    abort(
-      "splitter must come from sklearn(), or be a list of list(training rows, calibration rows), ",
-      "with rows counted from 1."
-    )
-  }
-  from_zero <- function(rows) per_row(as.integer(rows) - 1L)
-  unname(lapply(splitter, function(pair) unname(lapply(pair, from_zero))))
+term_function <- function(code, env) {
+  list(code, env)
+  function(x) evaluate_variables(list(code), as.data.frame(x), env)[[1]]
 }
 
 adapt_measure <- function(measure, design) {
   if (inherits(measure, "cpstat_call")) {
+    if (any(vapply(measure$settings, is_own_model, NA))) {
+      abort("A score's own model learns another outcome, so give it as r_learner() or sklearn().")
+    }
     is_learner <- vapply(measure$settings, inherits, NA, "cpstat_learner")
     measure$settings[is_learner] <- lapply(measure$settings[is_learner], adapt_learner, design)
   }
@@ -117,13 +124,13 @@ reads_categories <- function(learner) {
 adapt_learner <- function(learner, design) {
   if (is_fitted_learner(learner)) {
     abort(
-      "estimator is already fitted, but this fits its own copies. Give a learner, or use ",
-      "calibrate(inductive_cp(estimator = estimator), ...) on rows that it has not seen."
+      "estimator is already fitted, but this fits its own copies. Give a learner, or an R model ",
+      "without r_learner(); or use calibrate(), on rows that it has not seen."
     )
   }
   require_class(
     learner, "cpstat_learner", "estimator",
-    "a learner from sklearn(), r_learner(), r_forest_regressor() or r_forest_classifier()"
+    "a fitted R model, a workflow, or a learner such as those of sklearn() and r_learner()"
   )
   features <- features_of(design)
   steps <- if (is_computed(design$terms)) list(formula_step(design$terms, template_of(design$x)))

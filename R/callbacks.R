@@ -8,7 +8,8 @@ run_callback <- function(job) {
   tryCatch(
     withCallingHandlers(
       {
-        value <- do.call(unserialize(job$code), lapply(job$arguments, from_python))
+        f <- if (is.raw(job$code)) unserialize(job$code) else get(job$code, topenv())
+        value <- do.call(f, lapply(job$arguments, from_python))
         reply["value"] <- list(data_to_python(value))
       },
       warning = keep
@@ -24,6 +25,11 @@ run_callback <- function(job) {
   sample.int(1, 0)
   reply
 }
+
+# Python holds an environment by a pointer, and needs its bytes only for a file of its own.
+held_to_bytes <- function(held) serialize(held, NULL)
+
+held_from_bytes <- function(bytes) unserialize(bytes)
 
 # For the user's code or model when it runs here, outside a callback.
 with_classed_errors <- function(code) {

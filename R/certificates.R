@@ -14,6 +14,7 @@
 #' @param power The chance that the study gets its certificate.
 #' @param n_calibration The calibration rows, if their number is settled. By default the total of
 #'   calibration and test rows is made about as small as it can be.
+#' @inheritParams compare
 #' @return `certify()` returns a list with `holds`, `lower_bound`, `pvalue`, and the `rows_needed`
 #'   for an 80% chance at the observed coverage. `plan()` returns one with `n_calibration`, `n_test`
 #'   and their exact `chance`, which can be plotted.
@@ -30,6 +31,11 @@ certify <- function(evidence, coverage = NULL, confidence = 0.95, time = NULL, h
 #' @rdname certify
 #' @export
 plan <- function(alpha = 0.1, coverage = NULL, confidence = 0.95, power = 0.8,
-                 n_calibration = NULL) {
+                 n_calibration = NULL, ...) {
+  # future's plan() takes a strategy.
+  if ((!is.numeric(alpha) || ...length()) && !is.null(answer <- masked_answer("plan"))) {
+    return(as_answered(answer))
+  }
+  refuse_dots(...)
   request_with("cpstat.plan", own_arguments())
 }

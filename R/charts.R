@@ -9,7 +9,7 @@ charts_of <- function(x, which, figure) {
   charts <- switch(class(x)[1],
     cpstat_evidence = list(evidence_chart(x)),
     cpstat_intervals = list(interval_chart(x)),
-    cpstat_sets = list(count_chart(x$sizes, "Set sizes", "Labels in the set")),
+    cpstat_sets = list(count_chart(stats::na.omit(x$sizes), "Set sizes", "Labels in the set")),
     cpstat_reproduction = figure_of(x, figure)$charts,
     x[["charts"]]
   )
@@ -50,10 +50,11 @@ evidence_chart <- function(x) {
 }
 
 interval_chart <- function(x) {
-  x <- x[order(x$prediction), ]
+  outcome <- attr(x, "outcome") %||% "Outcome"
+  x <- x[order(x$prediction, na.last = NA), ]
   rank <- seq_len(nrow(x))
   new_chart(
-    "Prediction intervals", "Rows, in order of prediction", "Outcome",
+    "Prediction intervals", "Rows, in order of prediction", outcome,
     new_layer("range", rank, x$lower, x$upper, role = "reference"),
     new_layer("points", rank, x$prediction)
   )

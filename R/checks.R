@@ -180,9 +180,23 @@ run_check <- function(name, arguments) {
   request_with(paste0("cpstat.", name), arguments)
 }
 
+# The test rows, with any columns that the model does not use.
+test_table <- function(evidence) {
+  attr(evidence, "newdata") %||% attr(evidence, "handle")$rows %||%
+    abort("This evidence has no columns for a formula to name. Give x when you make it.")
+}
+
 test_column <- function(evidence, column, argument) {
+  if (inherits(column, "formula")) {
+    if (length(column) != 2 || !is.name(column[[2]])) {
+      return(per_row(formula_column(column, test_table(evidence), argument)))
+    }
+    column <- as.character(column[[2]])
+  }
   if (length(column) != 1 || is.object(column)) {
-    return(per_row(column))
+    omitted <- attr(evidence, "omitted")
+    has_all <- length(omitted) && NROW(column) == length(evidence$covered) + length(omitted)
+    return(per_row(if (has_all) vctrs::vec_slice(column, -omitted) else column))
   }
   own <- attr(evidence, "handle")$columns
   name <- column_names(column, own, argument)
@@ -191,8 +205,10 @@ test_column <- function(evidence, column, argument) {
 }
 
 test_groups <- function(evidence, by) {
-  if (!is.list(by) && length(by) >= length(evidence$covered)) {
-    return(per_row(by))
+  if (inherits(by, "formula")) {
+    by <- lapply(formula_parts(by, "by"), rlang::new_formula, lhs = NULL, env = environment(by))
+  } else if (!is.list(by) && length(by) >= length(evidence$covered)) {
+    return(test_column(evidence, by, "by"))
   }
   by <- column_names(by, attr(evidence, "handle")$columns, "by")
   names <- names2(by)

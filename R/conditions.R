@@ -9,6 +9,8 @@ warn <- function(..., kind = "result") {
   warning(rlang::warning_cnd(classes_of(kind, "warning"), message = paste0(...)))
 }
 
+count_text <- function(n) format(round(n), big.mark = ",", scientific = FALSE, trim = TRUE)
+
 quoted <- function(names) toString(encodeString(utils::head(names, 10), quote = '"'))
 
 # A misspelt `alpha` must not fall into the dots and leave the default in force.
@@ -31,6 +33,14 @@ require_package <- function(name) {
   if (!requireNamespace(name, quietly = TRUE)) {
     abort("This needs ", name, '. Run install.packages("', name, '").', kind = "setup")
   }
+}
+
+refuse_outcome <- function(what) {
+  abort(
+    "The outcome is ", what, ", which cpstat does not support. It covers one number or one class ",
+    "for each row.",
+    kind = "type"
+  )
 }
 
 quietly <- function(code) suppressMessages(suppressWarnings(code))

@@ -53,10 +53,13 @@ data_to_python <- function(x) {
   if (is.null(x) || is.raw(x)) {
     return(x)
   }
+  if (is.environment(x)) {
+    return(list(type = "held", value = x))
+  }
   if (is.data.frame(x)) {
     return(list(
       type = "table", names = as.list(enc2utf8(names(x))),
-      columns = unname(lapply(x, column_to_python)), rows = nrow(x)
+      columns = unname(lapply(x, column_to_python)), rows = nrow(x), first = attr(x, "first_row")
     ))
   }
   if (is.list(x) && !inherits(x, "POSIXlt")) {
@@ -106,7 +109,7 @@ to_python <- function(x) {
     )
   } else if (is.function(x)) {
     list(type = "function", code = serialize(enclose(x), NULL))
-  } else if (is.null(x) || is.raw(x) || length(dim(x)) > 1) {
+  } else if (is.null(x) || is.raw(x) || is.environment(x) || length(dim(x)) > 1) {
     data_to_python(x)
   } else if (is.list(x)) {
     list_to_python(x, to_python)

@@ -11,8 +11,11 @@ describe <- function(value) {
   }
   value <- unfitted(value)
   if (!inherits(value, "cpstat_call")) {
-    short <- is.null(value) || (is.atomic(value) && length(value) < 10)
-    return(if (short) deparse1(value) else paste0("<", utils::tail(class(value), 1), ">"))
+    if (is_own_model(value)) {
+      return(paste0("<", model_name(value), ">"))
+    }
+    short <- inherits(value, "formula") || is.null(value) || (is.atomic(value) && length(value) < 10)
+    return(if (short) deparse1(value) else paste0("<", class(value)[1], ">"))
   }
   name <- if (inherits(value, "cpstat_sklearn")) "sklearn" else call_name(value)
   defaults <- as.list(formals(get0(name, ifnotfound = identity)))
@@ -35,13 +38,15 @@ print.cpstat_predictor <- function(x, ...) {
     writeLines("Not fitted.")
     return(invisible(x))
   }
-  count <- function(n) format(round(n), big.mark = ",")
+  outcome <- outcome_label(x)
   unit <- if (is.null(attr(x, "design")$groups)) "rows:" else "groups:"
-  size <- if (!is.null(x[["x"]])) paste0(" Rows: ", count(nrow(x$x)), ". Columns: ", ncol(x$x), ".")
+  size <- if (!is.null(x[["x"]])) paste0(" Rows: ", count_text(nrow(x$x)), ". Columns: ", ncol(x$x), ".")
   writeLines(strwrap(width = 88, exdent = 2, c(
     paste0("Fitted for ", x$task, ".", size),
-    if (!is.null(x$n_calibration)) paste("Calibration", unit, count(x$n_calibration)),
-    if (!is.null(x$n_observed)) paste("Rows observed since:", count(x$n_observed)),
+    if (!is.null(outcome)) paste("Outcome:", outcome),
+    if (length(x[["na.action"]])) paste("Incomplete rows left out:", count_text(length(x$na.action))),
+    if (!is.null(x$n_calibration)) paste("Calibration", unit, count_text(x$n_calibration)),
+    if (!is.null(x$n_observed)) paste("Rows observed since:", count_text(x$n_observed)),
     if (!is.null(x$classes)) paste("Classes:", toString(x$classes, width = 160))
   )))
   invisible(x)

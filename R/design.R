@@ -1,12 +1,15 @@
 # What a model is fitted on. `input` holds the user's formula and data, or x and y, and groups.
 
 # R users also write f(x, y) without names, and data |> f(formula).
-read_input <- function(formula, data, x, y, groups = NULL) {
+read_input <- function(formula, data, x, y, groups = NULL, na.action = NULL) {
   if (inherits(data, "formula")) {
-    return(read_input(data, formula, x, y, groups))
+    return(read_input(data, formula, x, y, groups, na.action))
   }
   if (!is.null(formula) && !inherits(formula, "formula") && is.null(x)) {
-    return(read_input(NULL, NULL, formula, y %||% data, groups))
+    if (is.null(y %||% data)) {
+      return(read_input(NULL, formula, NULL, NULL, groups, na.action))
+    }
+    return(read_input(NULL, NULL, formula, y %||% data, groups, na.action))
   }
   input <- Filter(Negate(is.null), list(formula = formula, data = data, x = x, y = y))
   if (!length(input)) {
@@ -14,16 +17,23 @@ read_input <- function(formula, data, x, y, groups = NULL) {
   }
   if (identical(names(input), c("formula", "data")) && length(formula) == 3) {
     input$formula <- enclose_formula(formula, colnames(data))
-  } else if (!identical(names(input), c("x", "y"))) {
+  } else if (!identical(names(input), c("x", "y")) && !identical(names(input), "data")) {
     abort("Give a formula such as y ~ . with data, or else x and y.")
   }
-  c(input, list(groups = groups))
+  if (inherits(groups, "formula")) {
+    is_column <- length(groups) == 2 && is.name(groups[[2]])
+    groups <- if (is_column) as.character(groups[[2]]) else enclose_formula(groups, colnames(data))
+  }
+  c(input, list(groups = groups, na.action = na_rule(na.action)))
 }
 
-# `groups` is a value per row, or the name of a column.
+# `groups` is a value per row, the name of a column, or a formula.
 group_values <- function(groups, table) {
+  if (inherits(groups, "formula")) {
+    return(per_row(formula_column(groups, table, "groups")))
+  }
   if (is_string(groups) && groups %in% colnames(table)) {
-    return(per_row(table[, groups, drop = TRUE]))
+    return(per_row(if (is.data.frame(table)) table[[groups]] else table[, groups]))
   }
   if (is_string(groups) && NROW(table) > 1) {
     abort("groups = ", quoted(groups), " is not a column. Name one, or give a value for each row.")
@@ -35,14 +45,23 @@ response_values <- function(response, table, argument) {
   if (length(absent <- setdiff(response$columns, colnames(table)))) {
     abort(argument, " lacks the outcome ", quoted(absent), ". Add it, or give y.")
   }
-  outcomes <- as_table(as.data.frame(table)[response$columns], argument)
-  evaluate_variables(list(response$call), outcomes, response$env)[[1]]
+  if (!is.data.frame(table)) table <- as.data.frame(table)
+  columns <- lapply(.subset(table, response$columns), function(x) table_column(single_outcome(x)))
+  values <- evaluate_variables(list(response$call), new_table(columns, nrow(table)), response$env)
+  single_outcome(values[[1]])
+}
+
+single_outcome <- function(y) {
+  if (inherits(y, "Surv")) refuse_outcome("a survival time, from Surv()")
+  if (NCOL(y) > 1) refuse_outcome("several columns, as from cbind()")
+  if (is.matrix(y)) y[, 1] else y
 }
 
 # `wanted` names columns that settings may need beside the features. `earlier` is the design of an
 # earlier fit, whose formula is used if there is none.
 new_design <- function(input, wanted = character(), earlier = NULL) {
   formula <- input$formula
+  if (is.null(formula %||% input[["y"]])) abort("Give a formula such as y ~ . with data, or x and y.")
   given <- input$data %||% input[["x"]]
   table <- as_table(given, if (is.null(formula)) "x" else "data")
   table[] <- lapply(table, with_local_zone)
@@ -53,16 +72,18 @@ new_design <- function(input, wanted = character(), earlier = NULL) {
   response <- if (identical(y, earlier$y)) earlier$response
   if (!is.null(formula)) {
     env <- environment(formula)
-    columns <- intersect(all.vars(formula[[2]]), names(table))
+    columns <- intersect(all.vars(formula[[2]]), c(names(table), colnames(given)))
     response <- list(call = formula[[2]], columns = columns, env = env)
     if (!length(columns)) abort("data has no column for the outcome, ", deparse1(formula[[2]]), ".")
-    y <- response_values(response, table, "data")
+    y <- response_values(response, if (all(columns %in% names(table))) table else given, "data")
     require_row_wise(list(response$call), table, env)
+    if (is.data.frame(given)) formula <- with_matrices_spread(formula, given)
     terms <- feature_terms(formula, table[offered])
   }
   features <- if (is.null(terms)) offered else feature_columns(terms, table, response)
   x <- table[union(features, setdiff(intersect(wanted, names(table)), response$columns))]
   if (is.data.frame(y) && ncol(y) == 1) y <- y[[1]]
+  if (inherits(y, "Surv")) single_outcome(y)
   list(
     x = x, y = plain_column(y), groups = groups, response = response, terms = terms,
     features = features, row_names = own_row_names(given),
@@ -128,13 +149,14 @@ require_fitted <- function(object) {
   object
 }
 
+# New rows, checked, in the form in which `ask_about()` takes them. An R model of the user's own
+# gets their table as it is.
 new_rows <- function(object, newdata) {
   require_fitted(object)
   if (missing(newdata)) abort("newdata is missing. Give the rows to predict.")
   design <- attr(object, "design")
   if (is.null(design$x)) {
-    rows <- as_table(newdata, "newdata")
-    return(if (design$is_matrix) unname(as.matrix(rows)) else rows)
+    return(own_table(newdata, "newdata"))
   }
   require_sound(object)
   template <- template_of(design$x)
@@ -143,8 +165,39 @@ new_rows <- function(object, newdata) {
   runs_r_code <- attr(object, "handle")$uses_r
   if (runs_r_code && is.data.frame(newdata)) require_same_labels(as.list(newdata), template)
   seen <- design$seen %||% seen_levels(design, unfitted(object)$settings$estimator)
-  warn_of_new_levels(seen, with_durations(rows, template))
-  rows
+  if (length(seen)) warn_of_new_levels(seen, with_durations(rows, template))
+  if (is.null(design$columns) || !is.data.frame(newdata)) {
+    return(rows)
+  }
+  require_columns(newdata, design$columns, "newdata")
+  own_table(newdata, "newdata")
+}
+
+# What Python gets of a `table` from new_rows().
+python_rows <- function(object, table) {
+  design <- attr(object, "design")
+  if (is.null(design$x) && design$is_matrix) {
+    return(unname(as.matrix(as_table(table, "newdata"))))
+  }
+  rows <- if (is.null(design$x)) {
+    as_table(table, "newdata")
+  } else if (is.null(design$columns)) {
+    table
+  } else {
+    conform(table, template_of(design$x))
+  }
+  if (attr(object, "handle")$uses_r) numbered(rows, "new") else rows
+}
+
+# Several levels of alpha give a list, for which an R model is asked once.
+ask_about <- function(object, verb, table, arguments = list(), rows_as = "X") {
+  rows <- arguments[[rows_as]] <- python_rows(object, table)
+  ask <- function(arguments) keep_rows(do.call(call_method, c(list(object, verb), arguments)), rows)
+  if (length(arguments$alpha) < 2) {
+    return(with_new_rows(table, ask(arguments)))
+  }
+  at_level <- function(alpha) ask(replace(arguments, "alpha", list(alpha)))
+  with_new_rows(table, lapply(arguments$alpha, at_level), remember = !is_transductive(object))
 }
 
 new_outcome <- function(object, newdata, y) {

@@ -30,12 +30,44 @@ user_functions <- function(f, found = list()) {
   found
 }
 
+# The present values of the functions and variables that `code` uses, other than `columns`.
+enclosure <- function(code, from, columns) {
+  env <- new.env(parent = home_of(from))
+  called <- setdiff(all.names(code), all.vars(code))
+  copy_variables(c(called, setdiff(all.vars(code), columns)), from, env)
+  env
+}
+
 enclose_formula <- function(formula, columns) {
-  from <- environment(formula) %||% globalenv()
-  environment(formula) <- new.env(parent = home_of(from))
-  called <- setdiff(all.names(formula), all.vars(formula))
-  copy_variables(c(called, setdiff(all.vars(formula), columns)), from, environment(formula))
-  formula
+  `environment<-`(formula, enclosure(formula, environment(formula) %||% globalenv(), columns))
+}
+
+# A model whose formulas and quosures carry what they use, as ns() from an attached package.
+with_enclosed_formulas <- function(value, columns, depth = 9) {
+  env <- attr(value, ".Environment")
+  if (is.call(value) && is.environment(env)) {
+    if (is_fixed(env)) {
+      return(value)
+    }
+    # A predict() method may look there for the other variables of the model's call.
+    return(`environment<-`(value, list2env(as.list(enclosure(value, env, columns)), parent = env)))
+  }
+  if (depth == 0 || !(is.list(value) || isS4(value)) || inherits(value, "xgb.Booster")) {
+    return(value)
+  }
+  inner <- function(part) with_enclosed_formulas(part, columns, depth - 1)
+  for (name in intersect(names(attributes(value)), c("terms", "formula", "frame"))) {
+    attr(value, name) <- inner(attr(value, name))
+  }
+  # A long list is a forest's trees.
+  if (typeof(value) != "list" || is.data.frame(value) || length(unclass(value)) > 100) {
+    return(value)
+  }
+  parts <- lapply(unclass(value), inner)
+  if (identical(unname(parts), unname(lapply(unclass(value), identity)))) {
+    return(value)
+  }
+  `attributes<-`(parts, attributes(value))
 }
 
 is_fixed <- function(env) {

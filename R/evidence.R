@@ -39,20 +39,68 @@ evaluate_distribution <- function(object, newdata, y = NULL, alpha = 0.1, groups
 
 evaluate_with <- function(object, verb, newdata, arguments) {
   if (missing(newdata)) abort("newdata is missing. Give rows that the model has not seen.")
-  y <- new_outcome(object, newdata, arguments[["y"]])
-  arguments["y"] <- list(y)
-  named <- attr(object, "input")$groups
-  named <- if (is_string(named) && named %in% colnames(newdata)) named
-  arguments["groups"] <- list(group_values(arguments$groups %||% named, newdata))
-  rows <- new_rows(object, newdata)
-  evidence <- do.call(call_method, c(list(object, verb), arguments, list(X = rows)))
-  if (evaluates_training_rows(object, newdata, rows, y[[1]])) {
-    evidence <- training_test("with_leak", evidence)
+  if (length(arguments$alpha) > 1) {
+    abort("Evidence is for one alpha. Its audit tests every other level too, by the p-values.")
   }
-  evidence <- keep_rows(evidence, rows)
-  # So that `by` and `time` can name columns that the model does not use.
-  if (is.data.frame(newdata)) attr(evidence, "newdata") <- newdata
+  y <- new_outcome(object, newdata, arguments[["y"]])[[1]]
+  groups <- group_values(arguments$groups %||% fitted_groups(object, newdata), newdata)[[1]]
+  table <- new_rows(object, newdata)
+  n <- nrow(table)
+  # An online predictor counts on the order of its rows.
+  in_order <- !is.null(object[["n_observed"]])
+  lacks_y <- if (isTRUE(attr(object, "design")$omits) && !in_order && NROW(y) == n) is_gap(y)
+  kept <- NULL
+  ask <- function(table, blank) {
+    kept <<- which(!rep_len(blank | (lacks_y %||% FALSE), n))
+    if (!length(kept)) abort("Every row of newdata is too incomplete to be evaluated.")
+    cut <- function(x) if (length(kept) < n && NROW(x) == n) vctrs::vec_slice(x, kept) else x
+    arguments[c("y", "groups")] <- list(per_row(cut(y)), per_row(cut(groups)))
+    evidence <- ask_about(object, verb, cut(table), arguments)
+    rows <- python_rows(object, cut(table))
+    if (evaluates_training_rows(object, cut(newdata), rows, cut(y), cut(groups))) {
+      evidence <- keep_rows(training_test("with_leak", evidence), rows)
+    }
+    evidence <- keep_rows(with_facts(evidence, object, n - length(kept), n), rows)
+    # So that `by` and `time` can name columns that the model does not use.
+    if (is.data.frame(newdata)) attr(evidence, "newdata") <- cut(newdata)
+    evidence
+  }
+  evidence <- if (in_order) ask(table, FALSE) else around_gaps(object, table, ask)
+  if (length(kept) < n) {
+    warn(omitted_note(n - length(kept), n), kind = c("omitted", "result"))
+    attr(evidence, "omitted") <- seq_len(n)[-kept]
+  }
   evidence
+}
+
+# The groups of fitting, if they were given by columns that `newdata` has.
+fitted_groups <- function(object, newdata) {
+  groups <- attr(object, "input")$groups
+  columns <- if (is_string(groups)) groups else if (inherits(groups, "formula")) all.vars(groups)
+  columns <- intersect(columns, colnames(attr(object, "input")$data %||% attr(object, "input")$x))
+  if (length(columns) && all(columns %in% colnames(newdata))) groups
+}
+
+omitted_note <- function(omitted, n) {
+  paste(
+    count_text(omitted), "of the", count_text(n), "test rows were left out, as they lack the",
+    "outcome or a value that the model needs. Nothing is shown about such rows."
+  )
+}
+
+# What only R knows goes into the report: the rows that it left out, and the outcome's scale.
+with_facts <- function(evidence, object, omitted, n) {
+  scale <- if (is_transformed(object)) outcome_label(object)
+  facts <- list(
+    "Scale of the outcome" = scale, "Incomplete rows left out of the test" = if (omitted) omitted,
+    "Incomplete rows left out of the fit" = if (length(object[["na.action"]])) length(object$na.action)
+  )
+  notes <- c(
+    if (omitted) omitted_note(omitted, n),
+    sprintf("Outcomes, predictions and widths are on the scale of %s.", scale)
+  )
+  facts <- Filter(length, facts)
+  if (length(facts)) request(operation("with_facts"), evidence, as.list(notes), facts) else evidence
 }
 
 # Evidence is saved without the table that R holds anyway.
@@ -60,7 +108,7 @@ keep_rows <- function(result, rows) {
   if (inherits(result, "cpstat_evidence")) {
     handle <- attr(result, "handle")
     handle$columns <- names(rows)
-    if (handle$rows_apart) handle$rows <- rows
+    handle$rows <- rows
   }
   result
 }
@@ -177,5 +225,6 @@ external_evidence <- function(source, arguments, recycled = character()) {
     arguments[[name]] <- NULL
     arguments[sub("x", "X", name)] <- list(table)
   }
-  keep_rows(request_with(paste0("cpstat.Evidence.from_", source), arguments), arguments[["X"]])
+  evidence <- request_with(paste0("cpstat.Evidence.from_", source), arguments)
+  keep_rows(evidence, arguments[["X"]])
 }

@@ -2,11 +2,15 @@ unfitted <- function(model) attr(model, "unfitted") %||% model
 
 new_predictor <- function(name, arguments) {
   if (identical(arguments$estimator, quote(expr = ))) { # nolint: spaces_inside_linter.
-    learners <- c("cpstat_learner", "cpstat_predictor", "randomForest", "ranger")
-    if (!inherits(arguments$formula, learners)) {
-      abort('estimator is missing. Give a learner, such as sklearn("linear_model.Ridge").')
+    # It comes first, or after data that are piped in.
+    is_estimator <- function(value) {
+      inherits(value, c("cpstat_learner", "cpstat_predictor")) || is_own_model(value)
     }
-    arguments[c("estimator", "formula")] <- list(arguments$formula, NULL)
+    place <- Find(function(name) is_estimator(arguments[[name]]), c("formula", "data"))
+    if (is.null(place)) {
+      abort('estimator is missing. Give a model, or a learner such as sklearn("Ridge").')
+    }
+    arguments[c("estimator", place)] <- list(arguments[[place]], NULL)
   }
   about_data <- names(formals(read_input))
   input <- do.call(read_input, arguments[about_data], quote = TRUE)
@@ -15,7 +19,9 @@ new_predictor <- function(name, arguments) {
   wraps <- name == "RecalibratedCP" && is.null(arguments$groups)
   if (is.null(input) && wraps) input <- attr(arguments$estimator, "input")
   if (is.null(input)) {
-    if (!is.null(arguments$groups)) abort("groups belong to data. Give them with the data.")
+    if (!is.null(arguments$groups %||% arguments$na.action)) {
+      abort("groups and na.action belong to data. Give them with the data.")
+    }
     return(predictor)
   }
   fit_predictor(predictor, input, if (adopts_forest(predictor)) "calibrate" else "fit")
@@ -32,6 +38,8 @@ with_settings <- function(predictor, settings) {
       structure(unfitted(value), earlier = attr(value, "design")[c("terms", "response", "y")])
     } else if (is.function(value) && !inherits(value, "cpstat_weights")) {
       enclose(value)
+    } else if (inherits(value, "formula")) {
+      enclose_formula(value, character())
     } else if (is.list(value) && !is.object(value)) {
       lapply(value, kept)
     } else {
@@ -39,10 +47,11 @@ with_settings <- function(predictor, settings) {
     }
   }
   predictor$settings[names(settings)] <- lapply(settings, kept)
+  if ("estimator" %in% names(settings)) predictor$env <- NULL
   predictor
 }
 
-require_input <- function(input) input %||% abort("Give a formula with data, or x and y.")
+require_input <- function(input) input %||% abort("Give data, with a formula if the estimator has none; or x and y.")
 
 # The seed that the user gave this predictor, or the one inside it.
 given_seed <- function(predictor) {
@@ -52,29 +61,39 @@ given_seed <- function(predictor) {
 }
 
 fit_predictor <- function(predictor, input, verb) {
+  input <- require_input(input)
+  input["groups"] <- list(input$groups %||% groups_of_splitter(predictor))
   estimator <- predictor$settings$estimator
-  design <- new_design(require_input(input), wanted_columns(predictor), attr(estimator, "earlier"))
-  given <- with_given(design, input)
-  if (verb == "calibrate" && is_fitted_learner(estimator)) {
-    estimator <- predictor$settings$estimator <- completed_learner(estimator, given)
+  ready <- prepare(list(predictor), input, verb, earlier = attr(estimator, "earlier"))
+  design <- ready$design
+  plan <- ready$plans[[1]]
+  wrapped <- verb == "calibrate" && is.null(plan)
+  if (wrapped && is_fitted_learner(estimator)) {
+    estimator <- predictor$settings$estimator <- completed_learner(estimator, ready$given)
+  } else if (!is.null(plan)) {
+    # So that update() finds the model's variables as they are now.
+    predictor <- with_innermost_estimator(predictor, plan$model)
+    predictor$env <- plan$own_call$env
   }
   seed <- seed_or_draw(given_seed(predictor))
-  call <- adapt_predictor(predictor, given, fitted = verb == "calibrate")
-  call$settings$random_state <- seed
-  y <- outcome_values(design$y)
-  found <- call_method(call, verb, X = design$x, y = y, groups = design$groups)
+  found <- with_gaps_explained(design, with_new_rows(ready$given$table, {
+    call <- prepared_call(ready, 1, predictor)
+    call$settings$random_state <- seed
+    y <- outcome_values(design$y)
+    call_method(call, verb, X = prepared_rows(ready), y = y, groups = design$groups)
+  }))
+  design$seen <- seen_levels(design, predictor$settings$estimator, verb == "calibrate")
   model <- new_fit(found, predictor, design, "cpstat_predictor", input = input, verb = verb)
-  if (verb == "calibrate") {
-    with_classed_errors(require_own_predictions(model, estimator, given))
-    warn_of_new_levels(attr(model, "design")$seen, design$x)
-  }
+  if (wrapped) with_classed_errors(require_own_predictions(model, estimator, ready$given))
+  if (verb == "calibrate") warn_of_new_levels(design$seen, design$x)
   model
 }
 
 new_fit <- function(found, call, design, class, ...) {
-  if (!is.null(design$x)) design$seen <- seen_levels(design, call$settings$estimator)
+  if (!is.null(design$x)) design$seen <- design$seen %||% seen_levels(design)
   assign("checked", TRUE, attr(found, "handle"))
   fields <- c(unclass(found), list(x = design$x, y = design$y))
+  if (length(design$omitted)) fields$na.action <- structure(design$omitted, class = "omit")
   model <- structure(
     fields,
     handle = attr(found, "handle"), unfitted = call, design = design, labels = found$classes, ...
@@ -115,9 +134,9 @@ new_fit <- function(found, call, design, class, ...) {
 #' fit(cv_plus(sklearn("linear_model.Ridge")), stations ~ ., quakes)
 #' @export
 fit.cpstat_predictor <- function(object, formula = NULL, data = NULL, ..., x = NULL, y = NULL,
-                                 groups = NULL) {
+                                 groups = NULL, na.action = NULL) {
   refuse_dots(...)
-  fit_predictor(unfitted(object), read_input(formula, data, x, y, groups), "fit")
+  fit_predictor(unfitted(object), read_input(formula, data, x, y, groups, na.action), "fit")
 }
 
 #' @rdname fit.cpstat_predictor
@@ -133,9 +152,17 @@ fit.cpstat_learner <- function(object, formula = NULL, data = NULL, ..., x = NUL
 
 #' @rdname fit.cpstat_predictor
 #' @export
-calibrate <- function(object, formula = NULL, data = NULL, x = NULL, y = NULL, groups = NULL) {
-  require_predictor(object, "object")
-  fit_predictor(unfitted(object), read_input(formula, data, x, y, groups), "calibrate")
+calibrate <- function(object, formula = NULL, data = NULL, x = NULL, y = NULL, groups = NULL,
+                      na.action = NULL, ...) {
+  if (inherits(object, "cpstat_predictor")) {
+    refuse_dots(..., hint = "Give settings to the predictor, as in inductive_cp(model, ...).")
+  } else if (inherits(object, "cpstat_learner") || is_own_model(object)) {
+    settings <- list(...)
+    object <- with_changes(inductive_cp(estimator = object), settings, names2(settings))
+  } else {
+    abort("object must be a fitted model or a predictor; got ", class(object)[1], ".", kind = "type")
+  }
+  fit_predictor(unfitted(object), read_input(formula, data, x, y, groups, na.action), "calibrate")
 }
 
 #' @rdname fit.cpstat_predictor
@@ -160,7 +187,10 @@ update.cpstat_predictor <- function(object, formula = NULL, ...) {
     warn("The new predictor starts again from its training rows. observe() the later ones again.")
   }
   # A new estimator decides afresh whether a forest is adopted or grown.
-  if ("estimator" %in% given && !is_fitted_learner(changes$estimator)) verb <- "fit"
+  comes_fitted <- is_own_model(changes$estimator) && is_fitted_model(changes$estimator)
+  if ("estimator" %in% given && !comes_fitted && !is_fitted_learner(changes$estimator)) {
+    verb <- "fit"
+  }
   if (adopts_forest(predictor)) verb <- "calibrate"
   if (is.null(input)) predictor else fit_predictor(predictor, input, verb)
 }
@@ -187,7 +217,10 @@ with_changes <- function(predictor, changes, given) {
 updated_formula <- function(object, formula) {
   require_class(formula, "formula", "The second argument", "a formula, or have a name")
   design <- attr(object, "design")
-  if (is.null(design$response)) {
+  if (!is.null(design$columns) && !is.null(old <- attr(object, "input")$formula)) {
+    return(stats::update.formula(stats::terms(old, data = attr(object, "input")$data), formula))
+  }
+  if (is.null(design$response) || !is.null(design$columns)) {
     return(formula)
   }
   intercept <- attr(design$terms, "intercept") == 1

@@ -8,14 +8,57 @@ feature_terms <- function(formula, data) {
   terms <- stats::terms(formula, data = data)
   if (!is.null(attr(terms, "offset"))) {
     abort(
-      "Offsets belong in the model's own formula, inside r_learner(). Here, name the column as an ",
-      "ordinary term."
+      "An offset belongs in the model's own formula. Give that model as the estimator, as in ",
+      "cv_plus(glm(y ~ x + offset(log(t)), poisson, data), data)."
     )
   }
   labels <- attr(terms, "term.labels")
   if (!length(labels)) abort("The formula has no predictors. Name some, or use `.` for all.")
   intercept <- attr(terms, "intercept") == 1
   stats::terms(stats::reformulate(labels, intercept = intercept, env = environment(formula)))
+}
+
+# The terms of a formula such as ~ site + cut(age, c(0, 50, 99)), named by their text.
+formula_parts <- function(formula, argument) {
+  if (length(formula) != 2 || "." %in% all.vars(formula) || !length(all.vars(formula))) {
+    abort(argument, " takes a formula that names columns and has no left side, such as ~ site.")
+  }
+  labels <- attr(stats::terms(formula, keep.order = TRUE), "term.labels")
+  parts <- lapply(labels, function(label) {
+    code <- str2lang(label)
+    crossed <- variables_of(stats::terms(stats::reformulate(label)))
+    if (length(crossed) > 1) as.call(c(quote(interaction), crossed, sep = ":", drop = TRUE)) else code
+  })
+  stats::setNames(parts, gsub("^`|`$", "", labels))
+}
+
+formula_values <- function(formula, table, argument) {
+  parts <- formula_parts(formula, argument)
+  is_lost <- function(name) {
+    name %in% names(parts) || !exists(name, environment(formula))
+  }
+  if (length(absent <- Filter(is_lost, setdiff(all.vars(formula), colnames(table))))) {
+    abort(argument, " names ", quoted(absent), ", which the data lack.")
+  }
+  evaluate_variables(parts, as.data.frame(table), environment(formula))
+}
+
+# One value per row. Several terms give their combinations.
+formula_column <- function(formula, table, argument) {
+  values <- formula_values(formula, table, argument)
+  if (length(values) > 1 && argument == "time") abort("time takes one term, such as ~ date.")
+  if (length(values) == 1) values[[1]] else interaction(values, sep = ":", drop = TRUE)
+}
+
+# A matrix among the columns reaches a learner as several.
+with_matrices_spread <- function(formula, data) {
+  wide <- Filter(is.matrix, .subset(data, intersect(all.vars(formula[[3]]), names(data))))
+  sums <- Map(function(column, name) {
+    parts <- lapply(names(spread(stats::setNames(list(column), name))), as.name)
+    call("(", Reduce(function(a, b) call("+", a, b), parts))
+  }, wide, names(wide))
+  formula[[3]] <- do.call(substitute, list(formula[[3]], sums))
+  formula
 }
 
 is_computed <- function(terms) {

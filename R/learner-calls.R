@@ -6,9 +6,7 @@ learner_class <- function(family, classify, method = NULL) {
 
 # The namespaces travel with the model, so that a new session loads its predict() method.
 pack_model <- function(model, ...) {
-  methods <- lapply(class(model), utils::getS3method, f = "predict", optional = TRUE)
-  homes <- Filter(isNamespace, lapply(Filter(is.function, methods), environment))
-  serialize(list(model = model, homes = homes, ...), NULL)
+  serialize(list(model = model, homes = Filter(isNamespace, predict_homes(model)), ...), NULL)
 }
 
 has_own_predict <- function(learner) {
@@ -126,7 +124,8 @@ fitted_r_parts <- function(learner, design) {
   labels <- learner_labels(learner, design$y)
   own_predict <- has_own_predict(learner)
   list(
-    model = model, levels = labels, template = template_of(design$x),
+    model = with_enclosed_formulas(model, names(design$given)), levels = labels,
+    template = template_of(design$x),
     reading = fitted_reading(model, design, own_predict, labels),
     anchors = if (!own_predict && inherits(model, "randomForest")) anchor_rows(model, design$x)
   )
@@ -164,8 +163,17 @@ as_predictions <- function(found) {
   as.double(found)
 }
 
-as_probabilities <- function(found, levels, classes) {
+# tidymodels names a class's column .pred_ and the class.
+without_pred_prefix <- function(found) {
   if (is.data.frame(found)) found <- as.matrix(found)
+  if (has_names(found) && all(startsWith(colnames(found), ".pred_"))) {
+    colnames(found) <- substring(colnames(found), 7)
+  }
+  found
+}
+
+as_probabilities <- function(found, levels, classes) {
+  if (!all(colnames(found) %in% levels) || is.data.frame(found)) found <- without_pred_prefix(found)
   if (is.numeric(found) && NCOL(found) == 1 && length(levels) == 2) {
     if (any(found < 0 | found > 1, na.rm = TRUE)) {
       abort("The learner's predict must give probabilities. For a glm, use type = \"response\".")

@@ -84,6 +84,9 @@ r_learner <- function(fit, predict = stats::predict, task = NULL) {
   if (!is.null(task) && !isTRUE(task %in% c("regression", "classification"))) {
     abort('task must be "regression" or "classification"; got ', deparse1(task), ".")
   }
+  if (is_own_model(fit) && !is_fitted_model(fit)) {
+    abort("A workflow or a parsnip specification needs no r_learner(). Give it as the estimator.")
+  }
   settings <- list(
     fit = if (is.function(fit)) enclose(fit) else fit, predict = enclose(predict), task = task
   )

@@ -2,9 +2,11 @@
 # learner knows only the rows of its own fold.
 
 # For each categorical variable: its `call`, the `env` to evaluate that in, and its `levels`.
-seen_levels <- function(design, estimator = NULL) {
-  calls <- lapply(design$features, as.name)
-  env <- baseenv()
+seen_levels <- function(design, estimator = NULL, adopted = is_fitted_learner(estimator)) {
+  is_categories <- function(name) kind_of(.subset2(design$x, name)) == "categories"
+  columns <- Filter(is_categories, setdiff(design$features, design$grouping))
+  calls <- c(lapply(columns, as.name), design[["factors"]])
+  env <- design$factors_env %||% baseenv()
   if (is_computed(design$terms)) {
     calls <- learn_terms(design$terms, design$x)$calls
     env <- environment(design$terms)
@@ -18,12 +20,19 @@ seen_levels <- function(design, estimator = NULL) {
     if (length(levels) > max(19, length(values) / 2)) {
       return(NULL)
     }
-    if (is_fitted_learner(estimator)) {
+    if (adopted) {
       levels <- fitted_levels(estimator, deparse1(call)) %||% union(levels(values), levels)
     }
     list(call = call, env = env, levels = levels)
-  }, calls, quietly(evaluate_variables(calls, design$x, env)))
+  }, calls, if (length(calls)) quietly(evaluate_variables(calls, design$x, env)) else list())
   Filter(Negate(is.null), seen)
+}
+
+factor_terms <- function(formula) {
+  makers <- c("factor", "as.factor", "ordered")
+  if (any(makers %in% all.names(formula[[3]]))) {
+    Filter(function(call) function_name(call) %in% makers, calls_in(formula[[3]]))
+  }
 }
 
 # Those that a fitted learner was trained on, or NULL if it does not say.
@@ -31,11 +40,88 @@ fitted_levels <- function(learner, name) {
   if (inherits(learner, "cpstat_fitted_learner")) {
     return(unique(attr(learner, "design")$x[[name]]))
   }
-  model <- model_of(learner)
+  model_levels(model_of(learner))[[name]]
+}
+
+# By the text of the variable. Where a name repeats, the first counts.
+model_levels <- function(model) {
+  if (inherits(model, "model_fit")) {
+    return(c(model$preproc$xlevels, model_levels(model$fit)))
+  }
+  if (inherits(model, "workflow")) {
+    blueprint <- hardhat::extract_mold(model)$blueprint
+    declared <- c(
+      lapply(blueprint$recipe$orig_lvls, `[[`, "values"), blueprint$levels,
+      hardhat::get_levels(blueprint$ptypes$predictors)
+    )
+    declared <- Filter(is.character, declared)
+    used <- model_levels(hardhat::extract_fit_parsnip(model))
+    unchanged <- vapply(names(used), function(name) all(used[[name]] %in% declared[[name]]), NA)
+    return(c(used[unchanged], declared))
+  }
   forest <- part_of(model, "forest")
-  kept <- c(part_of(model, "xlevels"), part_of(forest, "xlevels"))
-  levels <- c(kept, part_of(forest, "covariate.levels"))[[name]]
-  if (is.character(levels)) levels
+  in_frame <- lapply(Filter(is.factor, as.list(frame_of(model))[-1]), function(x) levels(factor(x)))
+  Filter(is.character, c(
+    part_of(model, "xlevels"), part_of(forest, "xlevels"), part_of(forest, "covariate.levels"),
+    in_frame
+  ))
+}
+
+# For each variable of the user's own model: its `call`, the `levels` that the model knows, and the
+# values of its columns that stand in for any other. Those are of the commonest training level, or
+# for a model that came fitted of its first.
+known_levels <- function(model, adapter, rows, trained_here) {
+  known <- model_levels(model)
+  for (name in if (trained_here) adapter$columns) {
+    if (kind_of(rows[[name]]) == "categories") {
+      counts <- vctrs::vec_count(as.character(stats::na.omit(rows[[name]])), "key")
+      known[[name]] <- counts$key[order(-counts$count)]
+    }
+  }
+  env <- attr(terms_of(model), ".Environment") %||% baseenv()
+  found <- lapply(setdiff(names(known), adapter$grouping), function(name) {
+    levels <- known[[name]]
+    if (name %in% adapter$columns) {
+      stand_in <- stats::setNames(list(levels[1]), name)
+      return(list(call = as.name(name), env = baseenv(), levels = levels, stand_in = stand_in))
+    }
+    call <- attempt(str2lang(name))
+    values <- if (is.call(call) && all(all.vars(call) %in% adapter$columns)) {
+      attempt(match(as.character(eval(call, rows, env)), levels))
+    }
+    if (any(!is.na(values))) {
+      stand_in <- lapply(.subset(rows, all.vars(call)), `[`, which.min(values))
+      list(call = call, env = env, levels = levels, stand_in = stand_in)
+    }
+  })
+  Filter(Negate(is.null), found)
+}
+
+# A level that a fit has not seen stays if the model has an answer for it, as one with
+# step_novel() has. Either way a row's prediction does not depend on the other rows.
+with_stand_ins <- function(rows, known, ask) {
+  unseen <- lapply(known, function(variable) {
+    values <- eval(variable$call, rows, variable$env)
+    which(!is.na(values) & !as.character(values) %in% variable$levels)
+  })
+  replaced <- function(variables) {
+    for (i in variables) {
+      for (name in names(known[[i]]$stand_in)) {
+        value <- known[[i]]$stand_in[[name]]
+        column <- rows[[name]]
+        if (is.factor(column)) levels(column) <- union(levels(column), as.character(value))
+        if (is.numeric(column)) value <- as.vector(value, typeof(column))
+        rows[[name]] <- replace(column, unseen[[i]], value)
+      }
+    }
+    rows
+  }
+  affected <- which(lengths(unseen) > 0)
+  replaced(Filter(function(i) {
+    probes <- vctrs::vec_slice(replaced(setdiff(affected, i)), unseen[[i]])
+    found <- attempt(ask(vctrs::vec_slice(probes, which.min(gap_in(probes, names(probes))))))
+    !NROW(found) || anyNA(found)
+  }, affected))
 }
 
 warn_of_new_levels <- function(seen, rows) {
@@ -43,7 +129,7 @@ warn_of_new_levels <- function(seen, rows) {
     values <- quietly(evaluate_variables(list(variable$call), rows, variable$env))[[1]]
     distinct <- as.character(unique(values))
     if (length(new <- setdiff(distinct, c(as.character(variable$levels), NA)))) {
-      count <- format(sum(values %in% new), big.mark = ",")
+      count <- count_text(sum(values %in% new))
       paste0(deparse1(variable$call), " is ", quoted(new), " in ", count, " of the rows")
     }
   }))

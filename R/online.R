@@ -13,6 +13,7 @@
 #' @param object A fitted [online_cp()].
 #' @param newdata The rows that directly follow those already fitted or observed, oldest first.
 #' @inheritParams evaluate.cpstat_predictor
+#' @param ... For a [function of the same name][cpstat-package] in another package.
 #' @return A fitted predictor, whose `n_observed` counts the rows observed.
 #' @examples
 #' spots <- as.data.frame(embed(sunspot.month, 3))
@@ -21,10 +22,14 @@
 #' predict_interval(model, spots[2001, ])
 #' evaluate(model, spots[-(1:2000), ])$coverage
 #' @export
-observe <- function(object, newdata, y = NULL) {
+observe <- function(object, newdata, y = NULL, ...) {
+  if ((missing(object) || !is_ours(object)) && !is.null(answer <- masked_answer("observe"))) {
+    return(as_answered(answer))
+  }
+  refuse_dots(...)
   if (missing(newdata)) abort("newdata is missing. Give the next rows, with their outcomes.")
   y <- new_outcome(object, newdata, y)
-  found <- call_method(object, "observe", X = new_rows(object, newdata), y = y)
+  found <- ask_about(object, "observe", new_rows(object, newdata), list(y = y))
   new_fit(
     found, unfitted(object), attr(object, "design"), "cpstat_predictor",
     input = attr(object, "input"), verb = attr(object, "verb")

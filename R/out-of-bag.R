@@ -10,7 +10,7 @@ known_bags <- function(inbag, n_trees, own_rows) {
   if (is.null(inbag) && own_rows) {
     abort(
       "This forest did not keep its bags. Fit it with keep.inbag = TRUE, or calibrate it on other ",
-      "rows with calibrate(inductive_cp(forest), ...)."
+      "rows with calibrate(forest, data)."
     )
   }
   unname(inbag) %||% matrix(0L, 0, n_trees)
@@ -37,7 +37,7 @@ refuse_other_rows <- function(omitted = 0) {
 refuse_out_of_bag <- function(cause, fit_how) {
   abort(
     cause, ", so its out-of-bag errors do not stand for its errors on new rows. Fit it ", fit_how,
-    ", or calibrate it on other rows with calibrate(inductive_cp(forest), ...)."
+    ", or calibrate it on other rows with calibrate(forest, data)."
   )
 }
 

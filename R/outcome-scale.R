@@ -15,6 +15,10 @@ has_link <- function(model) {
 response_predictions <- function(model, x) {
   if (inherits(model, "ranger")) {
     ranger_predictions(model, x)
+  } else if (is_tidymodel(model)) {
+    tidymodels_adapter(hardhat::extract_spec_parsnip(model))$predict(model, x)
+  } else if (inherits(model, "merMod")) {
+    mixed_predictions(model, x)
   } else if (is_forest_classifier(model)) {
     unclass(stats::predict(model, x, type = "prob"))
   } else if (has_link(model)) {
@@ -241,6 +245,11 @@ read_predictions <- function(model, reading, predict, x) {
     if (!is.null(reading$inverse) && is.numeric(found)) found <- undo(reading$inverse, found)
   } else {
     found <- predict(model, x)
+  }
+  # tidymodels' event is the first level, so a lone column may be either class's.
+  if (!is.null(predict) && is_tidymodel(model) && is.numeric(found) && is.null(dim(found))) {
+    own <- attempt(response_predictions(model, x))
+    if (is.data.frame(own) && ncol(own) == 2 && same_values(found, own[[1]])) found <- own
   }
   if (is.null(reading$event) || !is.numeric(found) || NCOL(found) != 1 || has_names(found)) {
     return(found)

@@ -6,25 +6,55 @@
 #' @param x,object An audit, check, comparison, stability, reproduction, evidence, or predictions.
 #' @param which The numbers of the charts to draw.
 #' @param figure For a reproduction, the name of the figure; by default the first.
-#' @param ... Not used.
+#' @param main,xlab,ylab Titles in place of the charts' own: one, or one for each chart drawn. A
+#'   single `main` goes above several charts.
+#' @param xlim,ylim The limits of the horizontal and the vertical axis.
+#' @param col The colour of what was observed.
+#' @param ... For `plot()`, [graphical parameters][graphics::par] such as `las` or `cex.axis`.
 #' @return `plot()` returns `x`, invisibly.
 #' @examples
 #' check <- check_uniformity(evidence_from_scores(rexp(200), rexp(500)))
-#' plot(check)
+#' plot(check, which = 1, main = "Test p-values", col = "black", las = 1)
 #' if (requireNamespace("ggplot2", quietly = TRUE)) ggplot2::autoplot(check)
 #' @export
-plot.cpstat_result <- function(x, which = NULL, figure = NULL, ...) {
-  refuse_dots(..., hint = "To restyle a chart, use ggplot2::autoplot().")
+plot.cpstat_result <- function(x, which = NULL, figure = NULL, ..., main = NULL, xlab = NULL,
+                               ylab = NULL, xlim = NULL, ylim = NULL, col = NULL) {
   charts <- charts_of(x, which, figure)
-  saved <- graphics::par(c("mfrow", "cex", "mex", "mar", "mgp", "tcl"))
-  # Setting mfrow would restart a layout of the user's own, which one chart can join.
-  on.exit(graphics::par(if (length(charts) > 1) saved else saved[-1]))
-  if (length(charts) > 1) {
+  several <- length(charts) > 1
+  style <- list(...)
+  if (length(unknown <- setdiff(names2(style), names(graphics::par(no.readonly = TRUE))))) {
+    abort("Unused argument: ", quoted(unknown), ". See ?par for those that plot() takes.", kind = "type")
+  }
+  saved <- graphics::par(c("mfrow", "cex", "mex", "mar", "mgp", "tcl", "oma", "las", names(style)))
+  # Setting mfrow or oma would restart a layout of the user's own, which one chart can join.
+  on.exit(graphics::par(if (several) saved else saved[!names(saved) %in% c("mfrow", "oma")]))
+  above_all <- several && length(main) == 1
+  if (several) {
     columns <- if (length(charts) == 4) 2 else min(length(charts), 3)
     graphics::par(mfrow = c(ceiling(length(charts) / columns), columns), cex = 0.75)
+    if (above_all) graphics::par(oma = c(0, 0, 2, 0))
   }
-  for (chart in charts) draw_chart(chart)
+  if (length(style)) graphics::par(style)
+  for (i in seq_along(charts)) {
+    own <- function(texts) if (length(texts)) texts[(i - 1) %% length(texts) + 1]
+    title <- if (!above_all) own(main)
+    draw_chart(restyled(charts[[i]], title, own(xlab), own(ylab), xlim, ylim, col))
+  }
+  if (above_all) graphics::title(main, outer = TRUE)
   invisible(x)
+}
+
+restyled <- function(chart, main, xlab, ylab, xlim, ylim, col) {
+  axes <- if (isTRUE(chart$sideways)) c("y", "x") else c("x", "y")
+  changes <- list(main, xlab, ylab, xlim, ylim)
+  names(changes) <- c("title", paste0(axes, "_label"), paste0(axes, "lim"))
+  changes <- Filter(Negate(is.null), changes)
+  chart[names(changes)] <- changes
+  chart$exact_ylim <- !is.null(ylim)
+  for (i in seq_along(chart$marks)) {
+    if (!is.null(col) && chart$marks[[i]]$role == "observed") chart$marks[[i]]$colour <- col[1]
+  }
+  chart
 }
 
 #' @export
@@ -66,7 +96,7 @@ draw_chart <- function(chart) {
   graphics::plot.new()
   # Headroom, so that the legend hides nothing.
   keyed <- labelled_marks(chart)
-  lines <- if (length(keyed)) length(keyed) + 0.5 else 0
+  lines <- if (length(keyed) && !isTRUE(chart$exact_ylim)) length(keyed) + 0.5 else 0
   share <- min(0.5, 0.75 * lines * graphics::par("csi") / graphics::par("pin")[2])
   ylim <- chart$ylim + c(0, diff(chart$ylim) * share / (1 - share))
   graphics::plot.window(chart$xlim, ylim, log = if (isTRUE(chart$log_x)) "x" else "")
@@ -77,7 +107,7 @@ draw_chart <- function(chart) {
   graphics::box(bty = "l")
   graphics::title(xlab = if (!chart$crowded) chart$x_label, ylab = chart$y_label)
   room <- diff(graphics::grconvertX(0:1, "npc", "inches"))
-  needed <- graphics::strwidth(chart$title, "inches", font = 2)
+  needed <- max(1e-9, graphics::strwidth(chart$title, "inches", font = 2))
   graphics::title(chart$title, adj = 0, cex.main = min(1.05, room / needed))
   if (length(keyed)) draw_legend(keyed)
 }

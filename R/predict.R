@@ -29,28 +29,42 @@
 #' sets$guarantee
 #' @export
 predict_interval <- function(object, newdata, alpha = 0.1, epsilon = 0, deflate = FALSE,
-                             smooth = FALSE, random_state = NULL, delta = NULL) {
-  arguments <- changed(own_arguments(but = c("object", "newdata")), predict_interval)
-  with_row_names(on_rows(object, "predict_interval", newdata, arguments), newdata)
+                             smooth = FALSE, random_state = NULL, delta = NULL, scale = "model") {
+  arguments <- changed(own_arguments(but = c("object", "newdata", "scale")), predict_interval)
+  turns_back <- shows_original(scale) && is_transformed(require_fitted(object))
+  inverse <- if (turns_back) inverse_for(object)
+  at_levels(on_rows(object, "predict_interval", newdata, arguments), newdata, function(ends) {
+    attr(ends, "outcome") <- outcome_label(object)
+    attr(ends, "transformed") <- is_transformed(object) && !turns_back
+    if (!turns_back) {
+      return(ends)
+    }
+    on_original_scale(ends, inverse, attr(object, "design")$response$columns)
+  })
 }
 
 #' @rdname predict_interval
 #' @export
 predict_set <- function(object, newdata, alpha = 0.1, smooth = FALSE, random_state = NULL,
                         delta = NULL) {
-  sets <- on_rows(object, "predict_set", newdata, own_arguments(but = c("object", "newdata")))
-  order <- class_order(object, attr(sets, "classes"))
-  sets[] <- as.list(sets)[order]
-  names(sets) <- names(sets)[order]
-  attr(sets, "classes") <- attr(sets, "classes")[order]
-  with_row_names(sets, newdata)
+  found <- on_rows(object, "predict_set", newdata, own_arguments(but = c("object", "newdata")))
+  at_levels(found, newdata, function(sets) {
+    order <- class_order(object, attr(sets, "classes"))
+    sets[] <- as.list(sets)[order]
+    names(sets) <- names(sets)[order]
+    attr(sets, "classes") <- attr(sets, "classes")[order]
+    attr(sets, "outcome") <- outcome_label(object)
+    sets
+  })
 }
 
 #' @rdname predict_interval
 #' @export
-predict.cpstat_predictor <- function(object, newdata, ...) {
+predict.cpstat_predictor <- function(object, newdata, ..., scale = "model", new_data) {
   refuse_dots(..., hint = "For intervals and sets, use predict_interval() and predict_set().")
+  if (!missing(new_data)) newdata <- new_data
   found <- on_rows(object, "predict", newdata)
+  if (shows_original(scale) && is_transformed(object)) found <- inverse_for(object)(found)
   with_row_names(if (object$task == "classification") as_labels(object, found) else found, newdata)
 }
 
@@ -139,16 +153,25 @@ predict_quantiles <- function(object, newdata, levels = c(0.05, 0.5, 0.95)) {
 #'
 #' @param object A fitted [transductive_cp()].
 #' @param n_rows The number of rows to predict.
+#' @inheritParams compare
 #' @return A list with an upper limit on the `refits`, and an estimate of the `seconds`.
 #' @examples
 #' cost(transductive_cp(Species ~ ., iris, sklearn("naive_bayes.GaussianNB")), 1000)
 #' @export
-cost <- function(object, n_rows) call_method(require_fitted(object), "cost", n_rows = n_rows)
+cost <- function(object, n_rows, ...) {
+  if ((missing(object) || !is_ours(object)) && !is.null(answer <- masked_answer("cost"))) {
+    return(as_answered(answer))
+  }
+  refuse_dots(...)
+  call_method(require_fitted(object), "cost", n_rows = n_rows)
+}
 
-on_rows <- function(object, verb, newdata, arguments = list(), rows_as = "X") {
-  rows <- new_rows(object, newdata)
-  arguments[[rows_as]] <- rows
-  keep_rows(do.call(call_method, c(list(object, verb), arguments)), rows)
+# A row that is too incomplete to be predicted gets NA.
+on_rows <- function(object, verb, newdata, arguments = list()) {
+  table <- new_rows(object, newdata)
+  around_gaps(object, table, function(table, blank) {
+    blanked(ask_about(object, verb, table, arguments), blank)
+  })
 }
 
 # Only some predictors take some arguments, so those left at their defaults are not sent.

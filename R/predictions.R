@@ -26,7 +26,9 @@ new_predictions <- function(fields, name) {
     widths = x[["upper"]] - x[["lower"]],
     mask = mask(),
     sizes = as.integer(rowSums(mask())),
-    labels = lapply(asplit(unname(mask()), 1), function(held) attr(x, "classes")[held])
+    labels = lapply(asplit(unname(mask()), 1), function(held) {
+      attr(x, "classes")[if (anyNA(held)) NA_integer_ else held]
+    })
   )
 }
 
@@ -46,14 +48,62 @@ rbind.cpstat_predictions <- function(...) {
 
 #' @export
 as.data.frame.cpstat_predictions <- function(x, ...) {
-  structure(x, alpha = NULL, guarantee = NULL, classes = NULL, class = "data.frame")
+  `attributes<-`(x, c(attributes(x)[c("names", "row.names")], class = "data.frame"))
 }
 
 #' @export
 print.cpstat_predictions <- function(x, ..., n = 10) {
-  kind <- if (inherits(x, "cpstat_sets")) "Sets" else "Intervals"
-  heading <- paste0(kind, " at alpha = ", attr(x, "alpha"), ". ", attr(x, "guarantee")$statement)
-  writeLines(strwrap(heading, 88))
+  writeLines(strwrap(c(heading_of(x), notes_of(x)), 88))
+  print_head(as.data.frame(x), n, ...)
+  invisible(x)
+}
+
+heading_of <- function(x) {
+  paste0(
+    if (inherits(x, "cpstat_sets")) "Sets" else "Intervals",
+    if (!is.null(attr(x, "outcome"))) paste(" for", attr(x, "outcome")),
+    if (!is.null(attr(x, "modelled"))) paste0(", turned back from ", attr(x, "modelled"), ","),
+    " at alpha = ", attr(x, "alpha"), ". ", attr(x, "guarantee")$statement
+  )
+}
+
+notes_of <- function(x) {
+  blank <- sum(is.na(x[[1]]))
+  c(
+    if (isTRUE(attr(x, "transformed"))) 'For the outcome\'s own scale, use scale = "original".',
+    if (blank) paste("Too incomplete to predict, and so NA:", count_text(blank), "of the rows.")
+  )
+}
+
+# One result, or a long table of those at several levels. `finish` completes each.
+at_levels <- function(found, newdata, finish) {
+  if (is.data.frame(found)) {
+    return(with_row_names(finish(found), newdata))
+  }
+  levels <- lapply(found, finish)
+  rows <- seq_len(nrow(levels[[1]]))
+  long <- do.call(rbind, lapply(unname(levels), function(level) {
+    new_table(c(list(.row = rows, .alpha = rep(attr(level, "alpha"), length(rows))), level), length(rows))
+  }))
+  structure(
+    long,
+    headings = c(vapply(levels, heading_of, ""), notes_of(levels[[1]])),
+    guarantee = lapply(levels, attr, "guarantee"), class = c("cpstat_levels", "data.frame")
+  )
+}
+
+#' @export
+`[.cpstat_levels` <- `[.cpstat_predictions`
+
+#' @export
+rbind.cpstat_levels <- rbind.cpstat_predictions
+
+#' @export
+as.data.frame.cpstat_levels <- as.data.frame.cpstat_predictions
+
+#' @export
+print.cpstat_levels <- function(x, ..., n = 10) {
+  writeLines(strwrap(attr(x, "headings"), 88))
   print_head(as.data.frame(x), n, ...)
   invisible(x)
 }

@@ -90,7 +90,7 @@ NULL
 #' @export
 inductive_cp <- function(formula = NULL, data = NULL, estimator, calibration_size = 0.25,
                          nonconformity = "auto", mondrian = NULL, mondrian_bins = 5, weights = NULL,
-                         random_state = NULL, x = NULL, y = NULL, groups = NULL, cover = "both") {
+                         random_state = NULL, x = NULL, y = NULL, groups = NULL, cover = "both", na.action = NULL) {
   new_predictor("InductiveCP", as.list(environment()))
 }
 
@@ -98,7 +98,7 @@ inductive_cp <- function(formula = NULL, data = NULL, estimator, calibration_siz
 #' @export
 transductive_cp <- function(formula = NULL, data = NULL, estimator, scoring = "shared",
                             grid_size = 40, nonconformity = "auto", n_jobs = NULL,
-                            random_state = NULL, x = NULL, y = NULL, groups = NULL) {
+                            random_state = NULL, x = NULL, y = NULL, groups = NULL, na.action = NULL) {
   new_predictor("TransductiveCP", as.list(environment()))
 }
 
@@ -107,7 +107,7 @@ transductive_cp <- function(formula = NULL, data = NULL, estimator, scoring = "s
 cross_cp <- function(formula = NULL, data = NULL, estimator, n_folds = 10, ties = "shared",
                      splitter = NULL, nonconformity = "auto", mondrian = NULL, mondrian_bins = 5,
                      weights = NULL, n_jobs = NULL, random_state = NULL, x = NULL, y = NULL,
-                     groups = NULL, cover = "both") {
+                     groups = NULL, cover = "both", na.action = NULL) {
   new_predictor("CrossCP", as.list(environment()))
 }
 
@@ -116,7 +116,7 @@ cross_cp <- function(formula = NULL, data = NULL, estimator, n_folds = 10, ties 
 bootstrap_cp <- function(formula = NULL, data = NULL, estimator, n_components = 10, ties = "shared",
                          splitter = NULL, nonconformity = "auto", mondrian = NULL,
                          mondrian_bins = 5, weights = NULL, n_jobs = NULL, random_state = NULL,
-                         x = NULL, y = NULL, groups = NULL, cover = "both") {
+                         x = NULL, y = NULL, groups = NULL, cover = "both", na.action = NULL) {
   new_predictor("BootstrapCP", as.list(environment()))
 }
 
@@ -126,14 +126,14 @@ aggregated_cp <- function(formula = NULL, data = NULL, estimator, n_components =
                           resampling = "subsample", merge = "mean", order = NULL, ties = "shared",
                           calibration_size = 0.25, splitter = NULL, nonconformity = "auto",
                           mondrian = NULL, mondrian_bins = 5, weights = NULL, n_jobs = NULL,
-                          random_state = NULL, x = NULL, y = NULL, groups = NULL, cover = "both") {
+                          random_state = NULL, x = NULL, y = NULL, groups = NULL, cover = "both", na.action = NULL) {
   new_predictor("AggregatedCP", as.list(environment()))
 }
 
 #' @rdname predictors
 #' @export
 recalibrated_cp <- function(formula = NULL, data = NULL, estimator, holdout_size = 0.2,
-                            n_jobs = NULL, random_state = NULL, x = NULL, y = NULL, groups = NULL) {
+                            n_jobs = NULL, random_state = NULL, x = NULL, y = NULL, groups = NULL, na.action = NULL) {
   new_predictor("RecalibratedCP", as.list(environment()))
 }
 
@@ -141,21 +141,21 @@ recalibrated_cp <- function(formula = NULL, data = NULL, estimator, holdout_size
 #' @export
 forest_oob <- function(formula = NULL, data = NULL, estimator, rule = "conformal",
                        nonconformity = "auto", mondrian = NULL, mondrian_bins = 5, weights = NULL,
-                       random_state = NULL, x = NULL, y = NULL, groups = NULL, cover = "both") {
+                       random_state = NULL, x = NULL, y = NULL, groups = NULL, cover = "both", na.action = NULL) {
   new_predictor("ForestOOB", as.list(environment()))
 }
 
 #' @rdname predictors
 #' @export
 jackknife <- function(formula = NULL, data = NULL, estimator, n_jobs = NULL, random_state = NULL,
-                      x = NULL, y = NULL, groups = NULL, cover = "both") {
+                      x = NULL, y = NULL, groups = NULL, cover = "both", na.action = NULL) {
   new_predictor("Jackknife", as.list(environment()))
 }
 
 #' @rdname predictors
 #' @export
 jackknife_plus <- function(formula = NULL, data = NULL, estimator, minmax = FALSE, n_jobs = NULL,
-                           random_state = NULL, x = NULL, y = NULL, groups = NULL, cover = "both") {
+                           random_state = NULL, x = NULL, y = NULL, groups = NULL, cover = "both", na.action = NULL) {
   new_predictor("JackknifePlus", as.list(environment()))
 }
 
@@ -163,7 +163,7 @@ jackknife_plus <- function(formula = NULL, data = NULL, estimator, minmax = FALS
 #' @export
 cv_plus <- function(formula = NULL, data = NULL, estimator, n_folds = 10, splitter = NULL,
                     n_jobs = NULL, random_state = NULL, x = NULL, y = NULL, groups = NULL,
-                    cover = "both") {
+                    cover = "both", na.action = NULL) {
   new_predictor("CVPlus", as.list(environment()))
 }
 
@@ -171,7 +171,7 @@ cv_plus <- function(formula = NULL, data = NULL, estimator, n_folds = 10, splitt
 #' @export
 jackknife_plus_ab <- function(formula = NULL, data = NULL, estimator, n_components = 100,
                               bags = "binomial", n_jobs = NULL, random_state = NULL, x = NULL,
-                              y = NULL, groups = NULL, cover = "both") {
+                              y = NULL, groups = NULL, cover = "both", na.action = NULL) {
   new_predictor("JackknifePlusAB", as.list(environment()))
 }
 
@@ -179,6 +179,6 @@ jackknife_plus_ab <- function(formula = NULL, data = NULL, estimator, n_componen
 #' @export
 online_cp <- function(formula = NULL, data = NULL, estimator, horizon = 1, calibration_size = 0.25,
                       nonconformity = "auto", step = 0.005, window = 500, scaling = 0.06,
-                      random_state = NULL, x = NULL, y = NULL, groups = NULL) {
+                      random_state = NULL, x = NULL, y = NULL, groups = NULL, na.action = NULL) {
   new_predictor("OnlineCP", as.list(environment()))
 }

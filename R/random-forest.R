@@ -12,15 +12,19 @@ random_forest_view <- function(forest, x) {
   )
 }
 
-random_forest_call <- function(forest, design, own_rows) {
+require_forest_that_predicts <- function(forest) {
   if (is.null(forest$forest) || forest$type == "unsupervised") {
     abort("This forest cannot predict. Fit it with an outcome and keep.forest = TRUE.")
   }
+}
+
+random_forest_call <- function(forest, design, own_rows) {
+  require_forest_that_predicts(forest)
   if (!is.null(forest$coefs)) {
     abort(
       "This forest has corr.bias = TRUE, so it predicts something other than the mean of its ",
       "trees, and out-of-bag intervals would miss. Fit it without, or calibrate it on other rows ",
-      "with calibrate(inductive_cp(r_learner(forest)), ...)."
+      "with calibrate(forest, data)."
     )
   }
   inbag <- known_bags(forest$inbag, forest$ntree, own_rows)

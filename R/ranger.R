@@ -10,9 +10,13 @@ ranger_view <- function(forest, y) {
   )
 }
 
-ranger_call <- function(forest, design, own_rows) {
+require_ranger_that_predicts <- function(forest) {
   if (is.null(forest$forest)) abort("This forest cannot predict. Fit it with write.forest = TRUE.")
-  if (forest$treetype == "Survival") abort("A survival forest has no single outcome to cover.")
+  if (forest$treetype == "Survival") refuse_outcome("a survival time")
+}
+
+ranger_call <- function(forest, design, own_rows) {
+  require_ranger_that_predicts(forest)
   view <- ranger_view(forest, design$y)
   inbag <- if (length(forest$inbag.counts)) do.call(cbind, forest$inbag.counts)
   inbag <- known_bags(inbag, forest$num.trees, own_rows)
@@ -158,7 +162,7 @@ require_blind_ranger <- function(forest, design) {
   if (isTRUE(ranger_argument(forest, "holdout"))) {
     abort(
       "This forest has holdout = TRUE. Calibrate it on the rows of weight 0, with ",
-      "calibrate(inductive_cp(forest), ...)."
+      "calibrate(forest, data)."
     )
   }
 }

@@ -33,7 +33,9 @@ live <- function(handle) {
   bridge()
   if (reticulate::py_is_null_xptr(handle$live)) {
     rows <- if (handle$rows_apart) handle$rows
-    handle$live <- request("cpstat.bridge.objects.restore", handle$bytes, handle$versions, rows)
+    handle$live <- request(
+      "cpstat.bridge.objects.restore", handle$bytes, handle$versions, rows, as.list(handle$kept)
+    )
   }
   handle$live
 }

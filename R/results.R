@@ -55,6 +55,10 @@ as.data.frame.cpstat_audit <- function(x, row.names = NULL, optional = FALSE, ..
                                        part = "checks") {
   as.data.frame.cpstat_comparison(x, row.names, part = part)
 }
+
+#' @rdname results
+#' @export
+as.data.frame.cpstat_check <- as.data.frame.cpstat_audit
 # nolint end
 
 #' @rdname results
@@ -82,7 +86,7 @@ print.cpstat_evidence <- function(x, ...) {
 
 print_head <- function(table, n, ...) {
   print(utils::head(table, n), ...)
-  if (nrow(table) > n) cat("... and", format(nrow(table) - n, big.mark = ","), "more rows\n")
+  if (nrow(table) > n) cat("... and", count_text(nrow(table) - n), "more rows\n")
 }
 
 # Python holds its own copy, so a change made here would be ignored without a word.

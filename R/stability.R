@@ -27,7 +27,11 @@
 #' lower(measured$bound, alpha = 0.1)
 #' @export
 stability <- function(object, newdata, nu = 0.05, y_range = NULL) {
-  on_rows(object, "stability", newdata, list(nu = nu, y_range = y_range), rows_as = "X_new")
+  table <- new_rows(object, newdata)
+  around_gaps(object, table, function(table, blank) {
+    table <- vctrs::vec_slice(table, !blank)
+    ask_about(object, "stability", table, list(nu = nu, y_range = y_range), rows_as = "X_new")
+  })
 }
 
 #' @rdname stability

@@ -12,6 +12,7 @@
 #'   `random_state`, the seed is the one with which the file was begun.
 #' @param progress Whether to show a progress bar.
 #' @param comparison The result of `compare()`.
+#' @param ... For a [function of the same name][cpstat-package] in another package.
 #' @return A list with `recommended`, `recommendation`, and the data frames `summary`,
 #'   `differences` and `runs`. `tables()` returns the printed tables as data frames of text.
 #' @examples
@@ -22,26 +23,38 @@
 compare <- function(predictors, formula = NULL, data = NULL, alpha = 0.1, groups = NULL,
                     weights = NULL, n_splits = 20, test_size = 0.25, n_jobs = NULL,
                     scheduler = NULL, checkpoint = NULL, progress = FALSE, random_state = NULL,
-                    x = NULL, y = NULL) {
+                    x = NULL, y = NULL, na.action = NULL, ...) {
+  if (missing(predictors) || !is_ours(predictors) && !any(vapply(as.list(predictors), is_ours, NA))) {
+    if (!is.null(answer <- masked_answer("compare"))) {
+      return(as_answered(answer))
+    }
+  }
+  refuse_dots(...)
   if (inherits(predictors, "cpstat_predictor")) predictors <- list(predictors)
   for (predictor in predictors) require_predictor(predictor, "Each of predictors")
-  wanted <- c(unlist(lapply(predictors, wanted_columns)), columns_named(weights))
-  input <- require_input(read_input(formula, data, x, y, groups))
-  design <- with_given(new_design(input, wanted), input)
+  input <- require_input(read_input(formula, data, x, y, groups, na.action))
+  ready <- prepare(predictors, input, "fit", columns_named(weights))
+  ready$given$resampled <- TRUE
   # A checkpoint has the seed, once it is begun.
   resumes <- !is.null(checkpoint) && file.exists(checkpoint)
   if (!resumes) random_state <- seed_or_draw(random_state)
   names <- names2(predictors)
   names[!nzchar(names)] <- vapply(predictors, call_name, "")[!nzchar(names)]
-  predictors <- lapply(predictors, adapt_predictor, design)
+  predictors <- Map(prepared_call, list(ready), seq_along(predictors), predictors)
   names(predictors) <- make.unique(names, " #")
-  if (is.function(weights)) weights <- adapt_columns(weights, design, "weights")
-  request_on("cpstat.compare", design, own_arguments())
+  if (is.function(weights) || inherits(weights, "formula")) {
+    weights <- adapt_columns(weights, ready$given, "weights")
+  }
+  request_on("cpstat.compare", ready$design, own_arguments(), prepared_rows(ready))
 }
 
 #' @rdname compare
 #' @export
-tables <- function(comparison) {
+tables <- function(comparison, ...) {
+  if ((missing(comparison) || !is_ours(comparison)) && !is.null(answer <- masked_answer("tables"))) {
+    return(as_answered(answer))
+  }
+  refuse_dots(...)
   require_class(comparison, "cpstat_comparison", "comparison", "the result of compare()")
   request(operation("tables"), comparison)
 }
@@ -62,14 +75,15 @@ tables <- function(comparison) {
 #' @export
 disagreement_curve <- function(predictor, formula = NULL, data = NULL, groups = NULL, sizes = NULL,
                                n_repeats = 3, n_jobs = NULL, random_state = NULL, x = NULL,
-                               y = NULL) {
+                               y = NULL, na.action = NULL) {
   require_predictor(predictor, "predictor")
-  input <- require_input(read_input(formula, data, x, y, groups))
-  design <- with_given(new_design(input, wanted_columns(predictor)), input)
+  input <- require_input(read_input(formula, data, x, y, groups, na.action))
+  ready <- prepare(list(predictor), input, "fit")
+  ready$given$resampled <- TRUE
   random_state <- seed_or_draw(random_state %||% given_seed(predictor))
-  predictor <- adapt_predictor(predictor, design)
+  predictor <- prepared_call(ready, 1, predictor)
   if (!is.null(sizes)) sizes <- as.list(unname(sizes))
-  request_on("cpstat.disagreement_curve", design, own_arguments())
+  request_on("cpstat.disagreement_curve", ready$design, own_arguments(), prepared_rows(ready))
 }
 
 #' Check forest intervals against randomForest
@@ -126,8 +140,8 @@ require_predictor <- function(value, argument) {
   require_class(value, "cpstat_predictor", argument, "a predictor, such as cross_cp(learner)")
 }
 
-request_on <- function(target, design, arguments) {
+request_on <- function(target, design, arguments, rows = design$x) {
   settings <- arguments[setdiff(names(arguments), names(formals(read_input)))]
   settings$groups <- design$groups
-  request_with(target, c(list(X = design$x, y = outcome_values(design$y)), settings))
+  request_with(target, c(list(X = rows, y = outcome_values(design$y)), settings))
 }

@@ -72,6 +72,15 @@ conform_column <- function(column, template, name) {
   if (is.logical(template) && all(column %in% c(0, 1, NA))) as.logical(column) else column
 }
 
+require_columns <- function(x, names, argument) {
+  if (length(absent <- names[!names %in% names(x)])) {
+    abort(
+      argument, " lacks ", length(absent), " of the columns that the model was fitted on: ",
+      quoted(absent), ". Add them, under those names."
+    )
+  }
+}
+
 # New rows with the columns, order and types of `template`, a table with no rows.
 conform <- function(x, template, by_name = TRUE, argument = "newdata") {
   by_name <- by_name && has_names(x)
@@ -83,12 +92,7 @@ conform <- function(x, template, by_name = TRUE, argument = "newdata") {
     )
   }
   if (!by_name) names(x) <- names(template)
-  if (length(absent <- setdiff(names(template), names(x)))) {
-    abort(
-      argument, " lacks ", length(absent), " of the columns that the model was fitted on: ",
-      quoted(absent), ". Add them, under those names."
-    )
-  }
+  require_columns(x, names(template), argument)
   columns <- Map(conform_column, as.list(x)[names(template)], template, names(template))
   new_table(with_classes(columns, Filter(is_labelled, template)), nrow(x))
 }

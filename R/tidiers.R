@@ -22,7 +22,12 @@ generics::tidy
 #' @export
 tidy.cpstat_result <- function(x, ...) {
   table <- as.data.frame(x, ...)
-  names(table)[names(table) %in% c("pvalue", "p_value")] <- "p.value"
+  in_broom <- c(
+    pvalue = "p.value", p_value = "p.value", adjusted_pvalue = "adj.p.value",
+    if ("below_required" %in% names(table)) c(low = "conf.low", high = "conf.high")
+  )
+  renamed <- names(table) %in% names(in_broom)
+  names(table)[renamed] <- in_broom[names(table)[renamed]]
   table[names(table) != "details"]
 }
 
@@ -63,14 +68,23 @@ glance.cpstat_predictor <- function(x, ...) {
 
 #' @rdname results
 #' @export
-augment.cpstat_predictor <- function(x, newdata, alpha = 0.1, ...) {
-  if (require_fitted(x)$task == "classification") {
-    sets <- predict_set(x, newdata, alpha, ...)
-    labels <- suppressWarnings(stats::predict(x, newdata), classes = "cpstat_level_warning")
-    added <- list(.fitted = labels, .set = sets$labels, .size = sets$sizes)
-  } else {
-    ends <- predict_interval(x, newdata, alpha, ...)
-    added <- list(.fitted = ends$prediction, .lower = ends$lower, .upper = ends$upper)
+augment.cpstat_predictor <- function(x, newdata, alpha = 0.1, ..., new_data) {
+  if (!missing(new_data)) newdata <- new_data
+  classify <- require_fitted(x)$task == "classification"
+  found <- (if (classify) predict_set else predict_interval)(x, newdata, alpha, ...)
+  found <- as.data.frame(found)
+  rows <- seq_len(NROW(newdata))
+  added <- list(.fitted = if (classify) quietly(stats::predict(x, newdata)) else found$prediction[rows])
+  for (i in seq_along(alpha)) {
+    level <- found[(i - 1) * length(rows) + rows, if (length(alpha) > 1) -(1:2) else TRUE, drop = FALSE]
+    if (classify) level <- structure(level, classes = x$classes, class = c("cpstat_predictions", "data.frame"))
+    columns <- if (classify) {
+      list(.set = level$labels, .size = level$sizes)
+    } else {
+      list(.lower = level$lower, .upper = level$upper)
+    }
+    suffix <- if (length(alpha) > 1) paste0("_", signif(100 * (1 - alpha[i]), 10))
+    added[paste0(names(columns), suffix)] <- columns
   }
   if (!is.data.frame(newdata)) newdata <- as_table(newdata, "newdata")
   for (name in names(added)) newdata[[name]] <- unname(added[[name]])

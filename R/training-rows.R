@@ -3,6 +3,13 @@
 
 require_unseen_rows <- function(learner, design) {
   model <- model_of(learner)
+  if (shared <- groups_trained_on(model, design$grouping, design$given, design$groups[[1]])) {
+    abort(
+      "The model was trained on ", count_text(shared), " of these groups, so its errors in them ",
+      "are too small, and new groups would not be covered. Calibrate on other groups; or, to ",
+      "predict more rows of known groups, leave `groups` out."
+    )
+  }
   if (shows_training_rows(model, design)) {
     abort(
       "The model was trained on some or all of these rows, so its errors on them are too small, ",
@@ -13,12 +20,42 @@ require_unseen_rows <- function(learner, design) {
   }
 }
 
+# How many of the `groups` the model's frame has, in any of `columns` that holds them.
+groups_trained_on <- function(model, columns, table, groups) {
+  frame <- frame_of(if (is_tidymodel(model)) hardhat::extract_fit_engine(model) else model)
+  for (name in if (!is.null(groups)) intersect(columns, intersect(names(frame), names(table)))) {
+    if (same_values(as.character(table[[name]]), as.character(groups))) {
+      return(sum(unique(as.character(table[[name]])) %in% frame[[name]]))
+    }
+  }
+  0
+}
+
 shows_training_rows <- function(model, design) {
+  if (is_tidymodel(model)) {
+    return(tidymodel_shows_rows(model, design))
+  }
   kept_these_rows(model, design) || forest_recalls(model, design)
 }
 
+tidymodel_shows_rows <- function(model, design) {
+  if (inherits(model, "model_fit")) {
+    return(isTRUE(attempt(shows_training_rows(model$fit, design))))
+  }
+  mold <- hardhat::extract_mold(model)
+  baked <- attempt(hardhat::forge(design$given, mold$blueprint)$predictors)
+  if (!is.data.frame(baked) || nrow(baked) != length(design$y)) {
+    return(FALSE)
+  }
+  # A recipe may transform the outcome only in training, so the predictors alone can tell too.
+  columns <- Map(rounded_alike, as_table(mold$predictors, "data"), as_table(baked, "data"))
+  alike <- rounded_alike(mold$outcomes[[1]], design$y)
+  if (any(alike[[2]] %in% alike[[1]])) columns$.outcome <- alike
+  were_kept(paired_tables(columns), design)
+}
+
 # Python knows only the calibration rows of a model that came fitted. `rows` are its features.
-evaluates_training_rows <- function(object, newdata, rows, y) {
+evaluates_training_rows <- function(object, newdata, rows, y, groups) {
   if (!identical(attr(object, "verb"), "calibrate") || uses_own_rows(object)) {
     return(FALSE)
   }
@@ -27,9 +64,16 @@ evaluates_training_rows <- function(object, newdata, rows, y) {
     given = if (has_names(newdata)) as_table(newdata, "newdata") else rows,
     row_names = own_row_names(newdata)
   )
+  model <- model_of(unfitted(object)$settings$estimator)
+  if (!is.null(attr(object, "design")$columns) && is.data.frame(newdata)) {
+    design$given <- own_table(newdata, "newdata")
+  }
+  if (groups_trained_on(model, attr(object, "design")$grouping, design$given, groups)) {
+    return(TRUE)
+  }
   # A leak that matters shows in this many rows, which bounds the cost.
   if (nrow(rows) > 5000) design <- design_rows(design, spaced(nrow(rows), 5000))
-  isTRUE(attempt(shows_training_rows(model_of(unfitted(object)$settings$estimator), design)))
+  isTRUE(attempt(shows_training_rows(model, design)))
 }
 
 is_forest <- function(model) inherits(model, c("randomForest", "ranger"))
@@ -43,9 +87,10 @@ has_copies <- function(training, rows) training_test("has_copies", training, row
 
 training_test <- function(name, ...) request(paste0("cpstat.bridge.r_leaks.", name), ...)
 
-kept_these_rows <- function(model, design) {
-  pair <- comparable_rows(model, design)
-  if (is.null(pair)) {
+kept_these_rows <- function(model, design) were_kept(comparable_rows(model, design), design)
+
+were_kept <- function(pair, design) {
+  if (is.null(pair) || isTRUE(pair$disjoint)) {
     return(FALSE)
   }
   names <- design$row_names %||% seq_along(design$y)
@@ -61,26 +106,37 @@ comparable_rows <- function(model, design) {
     with_y <- function(x, y) new_table(c(x, list(.outcome = y)), nrow(x))
     return(list(training = with_y(own$x, own$y), rows = with_y(x, design$y), names = own$row_names))
   }
-  kept <- likely_outcomes_of(model)
+  kept <- likely_outcomes_of(model) %||% design$trained_on
   y <- model_outcomes(model, design)
   if (NCOL(y) != 1 || length(y) != length(design$y)) y <- design$y
   if (!length(kept)) {
     return(NULL)
   }
   if (is.numeric(kept) && !is.numeric(y)) y <- as.integer(as.factor(y)) - 1
-  columns <- list(y = list(kept, y))
+  columns <- list(y = rounded_alike(kept, y))
+  if (!any(columns$y[[2]] %in% columns$y[[1]])) {
+    return(NULL)
+  }
   # A training row gets its fitted value again, which stands for its features.
   if (length(fitted <- fitted_of(model)) == length(kept)) {
     again <- attempt(with_seed(1, response_predictions(model, design$x)))
-    if (is.numeric(again) && length(again) == length(y)) columns$fitted <- list(fitted, again)
+    if (is.numeric(again) && length(again) == length(y)) {
+      columns$fitted <- rounded_alike(fitted, again)
+    }
+  } else if (!is.null(frame <- frame_of(model))) {
+    shared <- Filter(function(name) is.null(dim(frame[[name]])), names(frame)[-1])
+    shared <- intersect(shared, names(design$x))
+    columns <- c(columns, unname(Map(rounded_alike, frame[shared], design$x[shared])))
   }
-  columns <- lapply(columns, function(pair) rounded_alike(pair[[1]], pair[[2]]))
   names <- row_names_of(model)
-  list(
-    training = new_table(lapply(columns, `[[`, 1), length(kept)),
-    rows = new_table(lapply(columns, `[[`, 2), length(y)),
-    names = if (length(names) == length(kept)) names
-  )
+  c(paired_tables(columns), list(names = if (length(names) == length(kept)) names))
+}
+
+# Each of `columns` is a pair: the values of the training rows, and of these rows.
+paired_tables <- function(columns) {
+  names(columns) <- paste0("column", seq_along(columns))
+  side <- function(i) new_table(lapply(columns, `[[`, i), length(columns[[1]][[i]]))
+  list(training = side(1), rows = side(2), disjoint = !any(vctrs::vec_in(side(2), side(1))))
 }
 
 # Models centre and scale what they keep, which changes the last digits.

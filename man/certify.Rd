@@ -18,7 +18,8 @@ plan(
   coverage = NULL,
   confidence = 0.95,
   power = 0.8,
-  n_calibration = NULL
+  n_calibration = NULL,
+  ...
 )
 }
 \arguments{
@@ -40,6 +41,8 @@ online predictor's own.}
 
 \item{n_calibration}{The calibration rows, if their number is settled. By default the total of
 calibration and test rows is made about as small as it can be.}
+
+\item{...}{For a \link[=cpstat-package]{function of the same name} in another package.}
 }
 \value{
 \code{certify()} returns a list with \code{holds}, \code{lower_bound}, \code{pvalue}, and the \code{rows_needed}

@@ -20,10 +20,12 @@ compare(
   progress = FALSE,
   random_state = NULL,
   x = NULL,
-  y = NULL
+  y = NULL,
+  na.action = NULL,
+  ...
 )
 
-tables(comparison)
+tables(comparison, ...)
 }
 \arguments{
 \item{predictors}{A list of \link{predictors}, best named. Only their settings are used.}
@@ -51,6 +53,8 @@ column, which \code{.} then leaves out.}
 \item{random_state}{A seed. By default it is drawn from R's stream, so \code{\link[=set.seed]{set.seed()}} governs it.}
 
 \item{x, y}{In place of a formula: a data frame or matrix of features, and the outcome.}
+
+\item{...}{For a \link[=cpstat-package]{function of the same name} in another package.}
 
 \item{comparison}{The result of \code{compare()}.}
 }

@@ -4,12 +4,14 @@
 \alias{cost}
 \title{What a transductive predictor will cost}
 \usage{
-cost(object, n_rows)
+cost(object, n_rows, ...)
 }
 \arguments{
 \item{object}{A fitted \code{\link[=transductive_cp]{transductive_cp()}}.}
 
 \item{n_rows}{The number of rows to predict.}
+
+\item{...}{For a \link[=cpstat-package]{function of the same name} in another package.}
 }
 \value{
 A list with an upper limit on the \code{refits}, and an estimate of the \code{seconds}.

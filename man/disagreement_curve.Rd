@@ -14,7 +14,8 @@ disagreement_curve(
   n_jobs = NULL,
   random_state = NULL,
   x = NULL,
-  y = NULL
+  y = NULL,
+  na.action = NULL
 )
 }
 \arguments{

@@ -14,7 +14,8 @@
   ...,
   x = NULL,
   y = NULL,
-  groups = NULL
+  groups = NULL,
+  na.action = NULL
 )
 
 \method{fit}{cpstat_learner}(object, formula = NULL, data = NULL, ..., x = NULL, y = NULL)
@@ -25,7 +26,9 @@ calibrate(
   data = NULL,
   x = NULL,
   y = NULL,
-  groups = NULL
+  groups = NULL,
+  na.action = NULL,
+  ...
 )
 
 \method{update}{cpstat_predictor}(object, formula = NULL, ...)

@@ -4,7 +4,7 @@
 \alias{observe}
 \title{Give an online predictor the next outcomes}
 \usage{
-observe(object, newdata, y = NULL)
+observe(object, newdata, y = NULL, ...)
 }
 \arguments{
 \item{object}{A fitted \code{\link[=online_cp]{online_cp()}}.}
@@ -12,6 +12,8 @@ observe(object, newdata, y = NULL)
 \item{newdata}{The rows that directly follow those already fitted or observed, oldest first.}
 
 \item{y}{The true outcomes. By default they are taken from \code{newdata} by the model's formula.}
+
+\item{...}{For a \link[=cpstat-package]{function of the same name} in another package.}
 }
 \value{
 A fitted predictor, whose \code{n_observed} counts the rows observed.

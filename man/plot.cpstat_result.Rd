@@ -7,16 +7,34 @@
 \usage{
 \method{autoplot}{cpstat_result}(object, which = 1, figure = NULL, ...)
 
-\method{plot}{cpstat_result}(x, which = NULL, figure = NULL, ...)
+\method{plot}{cpstat_result}(
+  x,
+  which = NULL,
+  figure = NULL,
+  ...,
+  main = NULL,
+  xlab = NULL,
+  ylab = NULL,
+  xlim = NULL,
+  ylim = NULL,
+  col = NULL
+)
 }
 \arguments{
 \item{which}{The numbers of the charts to draw.}
 
 \item{figure}{For a reproduction, the name of the figure; by default the first.}
 
-\item{...}{Not used.}
+\item{...}{For \code{plot()}, \link[graphics:par]{graphical parameters} such as \code{las} or \code{cex.axis}.}
 
 \item{x, object}{An audit, check, comparison, stability, reproduction, evidence, or predictions.}
+
+\item{main, xlab, ylab}{Titles in place of the charts' own: one, or one for each chart drawn. A
+single \code{main} goes above several charts.}
+
+\item{xlim, ylim}{The limits of the horizontal and the vertical axis.}
+
+\item{col}{The colour of what was observed.}
 }
 \value{
 \code{plot()} returns \code{x}, invisibly.
@@ -27,6 +45,6 @@ them as a ggplot.
 }
 \examples{
 check <- check_uniformity(evidence_from_scores(rexp(200), rexp(500)))
-plot(check)
+plot(check, which = 1, main = "Test p-values", col = "black", las = 1)
 if (requireNamespace("ggplot2", quietly = TRUE)) ggplot2::autoplot(check)
 }

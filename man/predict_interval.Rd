@@ -17,7 +17,8 @@ predict_interval(
   deflate = FALSE,
   smooth = FALSE,
   random_state = NULL,
-  delta = NULL
+  delta = NULL,
+  scale = "model"
 )
 
 predict_set(
@@ -29,9 +30,9 @@ predict_set(
   delta = NULL
 )
 
-\method{predict}{cpstat_predictor}(object, newdata, ...)
+\method{predict}{cpstat_predictor}(object, newdata, ..., scale = "model", new_data)
 
-\method{predict}{cpstat_learner}(object, newdata, ...)
+\method{predict}{cpstat_learner}(object, newdata, ..., scale = "model", new_data)
 
 p_values(object, newdata, y = NULL, smooth = FALSE, random_state = NULL)
 

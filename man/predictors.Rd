@@ -29,7 +29,8 @@ inductive_cp(
   x = NULL,
   y = NULL,
   groups = NULL,
-  cover = "both"
+  cover = "both",
+  na.action = NULL
 )
 
 transductive_cp(
@@ -43,7 +44,8 @@ transductive_cp(
   random_state = NULL,
   x = NULL,
   y = NULL,
-  groups = NULL
+  groups = NULL,
+  na.action = NULL
 )
 
 cross_cp(
@@ -62,7 +64,8 @@ cross_cp(
   x = NULL,
   y = NULL,
   groups = NULL,
-  cover = "both"
+  cover = "both",
+  na.action = NULL
 )
 
 bootstrap_cp(
@@ -81,7 +84,8 @@ bootstrap_cp(
   x = NULL,
   y = NULL,
   groups = NULL,
-  cover = "both"
+  cover = "both",
+  na.action = NULL
 )
 
 aggregated_cp(
@@ -104,7 +108,8 @@ aggregated_cp(
   x = NULL,
   y = NULL,
   groups = NULL,
-  cover = "both"
+  cover = "both",
+  na.action = NULL
 )
 
 recalibrated_cp(
@@ -116,7 +121,8 @@ recalibrated_cp(
   random_state = NULL,
   x = NULL,
   y = NULL,
-  groups = NULL
+  groups = NULL,
+  na.action = NULL
 )
 
 forest_oob(
@@ -132,7 +138,8 @@ forest_oob(
   x = NULL,
   y = NULL,
   groups = NULL,
-  cover = "both"
+  cover = "both",
+  na.action = NULL
 )
 
 jackknife(
@@ -144,7 +151,8 @@ jackknife(
   x = NULL,
   y = NULL,
   groups = NULL,
-  cover = "both"
+  cover = "both",
+  na.action = NULL
 )
 
 jackknife_plus(
@@ -157,7 +165,8 @@ jackknife_plus(
   x = NULL,
   y = NULL,
   groups = NULL,
-  cover = "both"
+  cover = "both",
+  na.action = NULL
 )
 
 cv_plus(
@@ -171,7 +180,8 @@ cv_plus(
   x = NULL,
   y = NULL,
   groups = NULL,
-  cover = "both"
+  cover = "both",
+  na.action = NULL
 )
 
 jackknife_plus_ab(
@@ -185,7 +195,8 @@ jackknife_plus_ab(
   x = NULL,
   y = NULL,
   groups = NULL,
-  cover = "both"
+  cover = "both",
+  na.action = NULL
 )
 
 online_cp(
@@ -201,7 +212,8 @@ online_cp(
   random_state = NULL,
   x = NULL,
   y = NULL,
-  groups = NULL
+  groups = NULL,
+  na.action = NULL
 )
 }
 \arguments{

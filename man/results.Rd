@@ -5,6 +5,7 @@
 \alias{as.data.frame.cpstat_result}
 \alias{as.data.frame.cpstat_comparison}
 \alias{as.data.frame.cpstat_audit}
+\alias{as.data.frame.cpstat_check}
 \alias{as.list.cpstat_result}
 \alias{tidy.cpstat_result}
 \alias{glance.cpstat_result}
@@ -20,6 +21,8 @@
 
 \method{as.data.frame}{cpstat_audit}(x, row.names = NULL, optional = FALSE, ..., part = "checks")
 
+\method{as.data.frame}{cpstat_check}(x, row.names = NULL, optional = FALSE, ..., part = "checks")
+
 \method{as.list}{cpstat_result}(x, ...)
 
 \method{tidy}{cpstat_result}(x, ...)
@@ -28,7 +31,7 @@
 
 \method{glance}{cpstat_predictor}(x, ...)
 
-\method{augment}{cpstat_predictor}(x, newdata, alpha = 0.1, ...)
+\method{augment}{cpstat_predictor}(x, newdata, alpha = 0.1, ..., new_data)
 
 \method{summary}{cpstat_result}(object, ...)
 

@@ -110,7 +110,7 @@ test_that("cutoffs, class weights and corrected bias give the forest's own answe
     expect_identical(found[clear], unname(predict(forest, new))[clear])
   }
   cut <- grow(label ~ a + b, train, cutoff = c(0.71, 0.19, 0.1))
-  expect_error(forest_oob(label ~ a + b, train, cut), "cutoff.*inductive_cp")
+  expect_error(forest_oob(label ~ a + b, train, cut), "cutoff.*calibrate\\(forest")
   corrected <- grow(y ~ a + b, train, corr.bias = TRUE)
   model <- calibrated(r_learner(corrected), y ~ a + b, test)
   expect_equal(predict(model, new), unname(predict(corrected, new)))

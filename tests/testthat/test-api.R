@@ -7,11 +7,18 @@ renamed <- c(
   datasets.load = "load_dataset", load = "load_predictor", save = "save_predictor",
   apply = "apply_remedy", to_frame = "as.data.frame", to_dict = "as.list"
 )
-only_in_r <- c("sklearn", "r_learner", "cpstat_status", "tidy", "glance", "augment")
+only_in_r <- c(
+  "sklearn", "r_learner", "model_adapter", "fitted_models", "cpstat_status", "tidy", "glance",
+  "augment"
+)
+# These belong to formulas and to tidymodels.
+arguments_only_in_r <- c("...", "na.action", "scale", "new_data")
 # R passes a fitted forest as the estimator; the other two are for predictors to call.
 only_in_python <- c("from_r", "encode", "single_tree")
 # R's models hold their own rows and groups.
 held_by_model <- c("x", "y", "groups")
+
+in_plots <- c("main", "xlab", "ylab", "xlim", "ylim", "col")
 
 r_name <- function(name) if (name %in% names(renamed)) renamed[[name]] else snake_case(name)
 
@@ -26,7 +33,7 @@ comparable <- function(arguments) {
 }
 
 expect_same_arguments <- function(ours, theirs, name) {
-  ours <- ours[names(ours) != "..."]
+  ours <- ours[!names(ours) %in% arguments_only_in_r]
   names(theirs) <- sub("^X", "x", names(theirs))
   if ("formula" %in% names(ours)) {
     expect_true(all(c("data", "x", "y") %in% names(ours)), label = name)
@@ -78,7 +85,7 @@ test_that("methods have the same arguments and defaults", {
     ours <- r_arguments(f)
     if (name == "apply_remedy") theirs <- theirs[!tolower(names(theirs)) %in% held_by_model]
     if (!startsWith(name, "evidence_")) ours <- ours[-1]
-    ours <- ours[setdiff(names(ours), c("row.names", "optional", "which"))]
+    ours <- ours[setdiff(names(ours), c("row.names", "optional", "which", in_plots))]
     expect_same_arguments(ours, theirs[!duplicated(names(theirs))], name)
   }
 })

@@ -38,7 +38,7 @@ test_that("batches, row names, column order and the shape of y change nothing", 
 
 test_that("a bad alpha is an error, and 90 suggests 0.1", {
   model <- inductive_cp(y ~ a, train, ridge())
-  for (alpha in list(0, 1, NaN, NA, c(0.1, 0.2), "0.1", NULL)) {
+  for (alpha in list(0, 1, NaN, NA, c(0.1, 2), "0.1", NULL)) {
     expect_error(predict_interval(model, test, alpha), class = "cpstat_error")
   }
   expect_error(predict_interval(model, test, 90), "0.1", fixed = TRUE)

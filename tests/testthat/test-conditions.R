@@ -2,7 +2,7 @@ test_that("errors are classed, and in R's words", {
   model <- inductive_cp(y ~ a, train, ridge())
   expect_mistake <- function(code, pattern, kind) {
     error <- expect_error(code, pattern, class = paste0("cpstat_", kind, "_error"))
-    expect_no_match(conditionMessage(error), "Traceback|py_last_error|True|None|CP\\b")
+    expect_no_match(conditionMessage(error), "Traceback|py_last_error|True|None|CP\\b|OwnRegressor|shape|\\['")
   }
   expect_mistake(predict_set(model, test), "use predict_interval", "value")
   expect_mistake(stability(model, test), "inductive_cp\\(\\).*forest_oob\\(\\)", "type")
@@ -16,6 +16,11 @@ test_that("errors are classed, and in R's words", {
   expect_mistake(predict(inductive_cp(ridge()), test), "not a fitted model", "type")
   expect_mistake(predict_interval(model), "newdata is missing", "value")
   expect_mistake(inductive_cp(train[1], Sys.Date() + 1:200, ridge()), "not times", "value")
+  line <- lm(y ~ a, train)
+  expect_mistake(calibrate(line, test, nonconformity = "tree_spread"), "not this R model", "value")
+  expect_mistake(predict_cdf(model, test, 1), 'residual\\(side = "signed"\\)', "value")
+  expect_mistake(evidence_from_sets("u", list("v"), 0.1), '\\("u"\\)', "value")
+  expect_mistake(evidence_from_quantiles(1:3, diag(2), c(0.1, 0.9)), "size is 2 by 2", "value")
   expect_mistake(audit(model), "evaluate\\(model, test\\)", "type")
   expect_mistake(inductive_cp(y ~ a, train), "estimator is missing", "value")
   expect_mistake(inductive_cp(y ~ a, train, lm), "r_learner", "type")

@@ -36,7 +36,7 @@ test_that("variables from outside the data are fixed, or refused if they are col
   expect_identical(predict(model, test), before)
   z <- train$b
   expect_error(inductive_cp(y ~ log(z + 9), train, ridge()), '"z", which the data lack')
-  expect_error(inductive_cp(y ~ a + offset(b), train, ridge()), "Offsets")
+  expect_error(inductive_cp(y ~ a + offset(b), train, ridge()), "An offset")
   expect_error(inductive_cp(y ~ a, train, ridge(), x = train), "or else x and y")
 })
 

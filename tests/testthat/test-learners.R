@@ -63,7 +63,7 @@ test_that("a fitted randomForest is adopted with its own out-of-bag errors", {
   expect_error(update(model, estimator = grow(corr.bias = TRUE)), "corr.bias")
   expect_error(update(model, data = train[200:1, ]), "not the rows")
   expect_error(update(model, estimator = randomForest::randomForest(y ~ a, train)), "keep.inbag")
-  expect_error(cv_plus(y ~ a + b + site, train, own), "already fitted")
+  expect_error(cv_plus(y ~ a + b + site, train, r_learner(own)), "already fitted")
   expect_identical(calibrate(jackknife_plus_ab(own), y ~ a + b + site, train)$errors, model$errors)
 })
 

@@ -1,7 +1,6 @@
 """One request from R, and its reply. No exception or warning gets past this module."""
 
 import multiprocessing
-import re
 import warnings
 from contextlib import nullcontext
 from pkgutil import resolve_name
@@ -10,11 +9,10 @@ from typing import Any
 from joblib import parallel_config
 from joblib.externals.loky import get_reusable_executor
 
-from cpstat import api
-from cpstat.advice.wording import snake_case
 from cpstat.bridge.objects import Flattener, RestoreError
+from cpstat.bridge.wording import message
 from cpstat.models.forests.r_forest import UnseenLevelWarning
-from cpstat.models.r.host import OneAtATime, RError, RFunction, RWarning
+from cpstat.models.r.host import OneAtATime, RError, RFunction, RObject, RWarning
 from cpstat.models.r.host import connect as connect
 from cpstat.models.r.values import Wire, from_r, to_r
 from cpstat.warning import CopiesWarning, CpstatWarning, MissingCodeWarning, VersionWarning, warn
@@ -44,6 +42,9 @@ class _Request:
         if wire["type"] == "function":
             self.uses_r = True
             return RFunction(bytes(wire["code"]))
+        if wire["type"] == "held":
+            self.uses_r = True
+            return RObject(wire["value"])
         if wire["type"] == "live":
             self.uses_r |= wire["uses_r"]
             return wire["value"].value
@@ -104,34 +105,3 @@ def stop_workers() -> None:
         executor = get_reusable_executor(reuse=True)
         # joblib's own executor also has folders to remove.
         getattr(executor, "terminate", executor.shutdown)(kill_workers=True)
-
-
-_CLASSES = [name for name, value in vars(api).items() if hasattr(value, "fit") and name != "Score"]
-_RULES: list[tuple[str, Any]] = [
-    (r"\b(RandomForest\w+)\(\), or a pipeline", r'sklearn("ensemble.\1"), or a pipeline'),
-    (r"\bKFold\(5, ", 'sklearn("model_selection.KFold", 5, '),
-    (r"a list or a dict|\bdict\b", "a list"),
-    (r"\(NaN\)", "(NA)"),
-    (r"\bnan\b", "NaN"),
-    (r"\binf\b", "Inf"),
-    (r"\bX\b", "x"),
-    (r"\((\d+),\)", r"\1"),
-    (r"such as \(", "such as c("),
-    (r"trusted=\[$", "trusted=c("),
-    (r"^\]\.$", ")."),
-    (rf"\b({'|'.join(_CLASSES)})\b(\(?)", lambda m: snake_case(m[1]) + (m[2] or "()")),
-    (r"\bEvidence\.from_", "evidence_from_"),
-    (r"\bX_(calibration|new|source|target|test)\b", r"x_\1"),
-    (r"\b(True|False)\b", lambda m: m[1].upper()),
-    (r"(=|\bgot |\bor )None\b(?! of)", r"\1NULL"),
-    (r"(?<=\w)=(?!=)", " = "),
-]
-# Quoted text is the user's own: a label may well be "None".
-_QUOTED = re.compile(r"""("[^"\n]*"|(?<!\w)'[^'\n]*'(?!\w))""")
-
-
-def message(text: str) -> str:
-    parts = _QUOTED.split(text)
-    for pattern, replacement in _RULES:
-        parts[::2] = [re.sub(pattern, replacement, part) for part in parts[::2]]
-    return "".join(parts)

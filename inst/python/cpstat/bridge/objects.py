@@ -4,6 +4,7 @@ The bytes are there because a pointer does not survive saveRDS.
 """
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, is_dataclass, replace
 from inspect import getmembers
 from typing import Any
@@ -12,9 +13,11 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.exceptions import InconsistentVersionWarning
 
 from cpstat.advice.wording import snake_case
+from cpstat.bridge.wording import message
 from cpstat.calibration.weights import EstimatedWeights
 from cpstat.checks.answers import as_first_stored
 from cpstat.evidence import Categories, Evidence
+from cpstat.models.r.host import RObject
 from cpstat.models.r.values import to_r
 from cpstat.results.audit import Audit
 from cpstat.results.comparison import Comparison
@@ -50,8 +53,12 @@ class Flattener:
     def __call__(self, value: Any) -> Any:
         if isinstance(value, Live):
             return {"type": "live", "value": value}
+        if isinstance(value, RObject):
+            return value.wire()
         if isinstance(value, Evidence):
             value = replace(value, method=replace(value.method, language="r"))
+        if isinstance(value, Evidence | Comparison):
+            value = replace(value, provenance=_calls_in_r(value.provenance))
         found = to_r(_fields(value), self)
         if not (isinstance(value, BaseEstimator | EstimatedWeights) or hasattr(value, "to_frame")):
             return found
@@ -60,6 +67,13 @@ class Flattener:
             return wire
         apart = isinstance(value, Evidence) and any(value.X is table for table in self._tables)
         return wire | {"handle": store(value, apart), "text": _text(value)}
+
+
+def _calls_in_r(provenance: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        key: message(text) if key.partition(":")[0] in ("Method", "Predictor") else text
+        for key, text in provenance.items()
+    }
 
 
 def _text(value: Any) -> str:
@@ -108,15 +122,16 @@ class Live:
 
 def store(value: Any, without_rows: bool) -> dict[str, Any]:
     """``without_rows`` leaves out the X of an Evidence, when R has that table already."""
-    data = bytearray(to_bytes(replace(value, X=None) if without_rows else value))
-    return {"live": Live(value), "bytes": data, "rows_apart": without_rows}
+    kept: list[Any] = []
+    data = bytearray(to_bytes(replace(value, X=None) if without_rows else value, kept))
+    return {"live": Live(value), "bytes": data, "rows_apart": without_rows, "kept": kept}
 
 
-def restore(data: bytes, pickled_with: str | None, rows: Any = None) -> Live:
+def restore(data: bytes, pickled_with: str | None, rows: Any, kept: list[RObject]) -> Live:
     """Only the pickles of earlier versions come with the versions that made them."""
     try:
         if pickled_with is None:
-            value = from_bytes(data, "This object", trusted=None)
+            value = from_bytes(data, "This object", None, [item.held for item in kept])
         else:
             with warnings.catch_warnings(record=True, action="always") as raised:
                 value = from_pickle(data)

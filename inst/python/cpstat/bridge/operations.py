@@ -12,7 +12,11 @@ from cpstat import api
 from cpstat.advice.remedies import Remedy
 from cpstat.advice.wording import code
 from cpstat.checks.diagnostic import Diagnostic
-from cpstat.models.estimators import seeded_clone
+from cpstat.evidence import Evidence
+from cpstat.models.estimators import seeded_clone, unwrap
+from cpstat.models.forests.bagging import Bagged
+from cpstat.predictors.base import ConformalPredictor
+from cpstat.results.audit import Remark
 
 
 def from_library(name: str, /, *arguments: Any, **settings: Any) -> Any:
@@ -85,6 +89,28 @@ def method(owner: Any, name: str, /, **arguments: Any) -> Any:
         able = ", ".join(n for n, kind in getmembers(api, isclass) if takes(kind))
         raise TypeError(f"{what} does not apply to {type(owner).__name__}. It needs one of {able}.")
     return getattr(owner, name)(**arguments)
+
+
+def r_models(predictor: Any) -> dict[str, Any]:
+    """The R model of all the training rows, and those of the folds or bags."""
+    whole: Any = getattr(predictor, "estimator_", None)
+    if isinstance(whole, ConformalPredictor):
+        return r_models(whole)
+    parts = getattr(getattr(predictor._engine, "models", None), "models", [])
+    parts = getattr(predictor, "estimators_", parts)
+    if isinstance(whole, Bagged):
+        whole, parts = None, whole.estimators_
+
+    def model(estimator: Any) -> Any:
+        return getattr(unwrap(estimator)[1], "model_", None)
+
+    return {"whole": model(whole), "parts": dict(enumerate(map(model, parts), 1))}
+
+
+def with_facts(evidence: Evidence, notes: list[str], facts: dict[str, Any]) -> Evidence:
+    """What only R knows of the rows and the outcome."""
+    remarks = (*evidence.remarks, *map(Remark, notes))
+    return replace(evidence, remarks=remarks, provenance={**evidence.provenance, **facts})
 
 
 def fit_learner(learner: Any, X: Any, y: Any, seed: int) -> Any:

@@ -150,7 +150,10 @@ def row_hashes(X: Any, y: Array | None = None) -> Array:
 
 def stack(top: Any, bottom: Any) -> Any:
     if isinstance(top, pd.DataFrame | pd.Series):
-        return pd.concat([top, bottom], ignore_index=True)
+        # R's models find their rows by these numbers.
+        numbered = top.index.dtype.kind == bottom.index.dtype.kind == "i"
+        apart = numbered and top.index.max() < bottom.index.min()
+        return pd.concat([top, bottom], ignore_index=not apart)
     return sparse.vstack([top, bottom], "csr") if sparse.issparse(top) else np.r_[top, bottom]
 
 

@@ -1,8 +1,9 @@
 """Which rows train a model and which calibrate it."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from copy import deepcopy
+from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -15,13 +16,27 @@ from cpstat.data.rows import Data
 
 READS_DATA = (
     "The splits depend on the values of X or y, as stratified ones and unshuffled ones of sorted "
-    "rows do, and no theorem covers that. Leave splitter out, or use a shuffling KFold."
+    "rows do, and no theorem covers that. Leave splitter out, or use shuffled folds with no strata."
 )
 
 
 class Split(NamedTuple):
     train: Array
     calibration: Array
+
+
+@dataclass(frozen=True)
+class Resamples:
+    """Pairs of training and calibration rows, whose maker says whether it read the data."""
+
+    pairs: list[Any]
+    stratified: bool
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.pairs)
+
+    def _described(self) -> str:
+        return f"<{len(self.pairs)} resamples>"
 
 
 class Units:
@@ -123,6 +138,8 @@ def _is_splitter(value: Any) -> bool:
 
 def reads_data(splitter: Any, splits: list[Split], data: Data, seed: int) -> bool:
     """Whether a user's splits change with the rows' values, or hold out rows unlike the others."""
+    if isinstance(splitter, Resamples) and splitter.stratified:
+        return True
     if _is_splitter(splitter):
         shuffled = data[stream(0, "splitter").permutation(len(data))]
         again = seeded_splitter(splitter, seed).split(shuffled.X, shuffled.y, data.groups)

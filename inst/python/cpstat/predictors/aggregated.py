@@ -11,7 +11,7 @@ from cpstat.arrays.inputs import Array, RandomState, as_count, stream
 from cpstat.arrays.merging import RULES, ruger_order
 from cpstat.arrays.p_values import pooled_coverage
 from cpstat.data.rows import Data
-from cpstat.data.splits import READS_DATA, Split, Units, members, reads_data
+from cpstat.data.splits import READS_DATA, Resamples, Split, Units, members, reads_data
 from cpstat.engines.base import ByRow, Engine
 from cpstat.engines.merged import POOLED, Merged, Reranked
 from cpstat.engines.ranked import Outputs, Recipe
@@ -591,10 +591,10 @@ def _against_recalibration(inner: Any) -> str | None:
             "Recalibration treats all rows alike, which would undo mondrian and weights. "
             "Use them without RecalibratedCP."
         )
-    if isinstance(inner.splitter, list | tuple):
+    if isinstance(inner.splitter, list | tuple | Resamples):
         return (
             "A list of splits names rows that RecalibratedCP may set aside. "
-            "Give a scikit-learn splitter, such as KFold(5, shuffle=True)."
+            "Leave splitter out, or give a scikit-learn splitter, such as KFold(5, shuffle=True)."
         )
     return None
 

@@ -661,6 +661,8 @@ def describe(value: Any) -> str:
     if isinstance(value, Pipeline):
         steps = [type(step).__name__ for _, step in value.steps[:-1]]
         return " > ".join([*steps, describe(value.steps[-1][1])])
+    if hasattr(value, "_described"):
+        return str(value._described())
     if isinstance(value, BaseEstimator):
         defaults = signature(type(value)).parameters
         arguments = [

@@ -110,6 +110,13 @@ def _predictor(audit: Any) -> list[str]:
             f"It was calibrated on {rows:,} of the "
             f"{value_text(facts['Rows given to the predictor'])} rows given to it."
         )
+    if scale := facts.get("Scale of the outcome"):
+        texts.append(f"Outcomes and widths are on the scale of {scale}.")
+    texts += [
+        f"{facts[key]:,} incomplete rows were left out of {stage}."
+        for stage in ("the fit", "the test")
+        if (key := f"Incomplete rows left out of {stage}") in facts
+    ]
     if made.get("grouped"):
         texts.append(_GROUPS[settings.get("cover")])
     if made.get("name") == "OnlineCP":

@@ -140,19 +140,28 @@ class Check(Charted, Result):
         require_choice(self.verdict, "verdict", VERDICTS)
         super().__post_init__()
 
-    def to_frame(self) -> pd.DataFrame:
+    def to_frame(self, part: str = "checks") -> pd.DataFrame:
         """Convert the check to a data frame.
+
+        Parameters
+        ----------
+        part : {"checks", "subgroups"}, default "checks"
+            The check itself, or the subgroups that it measured, as in `Audit.to_frame`.
 
         Returns
         -------
         DataFrame
-            One row, with ``name``, ``statistic``, ``pvalue``, ``verdict``, ``advice`` and
-            ``details``.
+            One row, with ``name``, ``statistic``, ``pvalue``, ``adjusted_pvalue``, ``verdict``,
+            ``advice`` and ``details``. The adjustment is Holm's, and is made only in an audit.
         """
-        values = self.to_dict()
-        columns = ["name", "statistic", "pvalue", "verdict", "advice", "details"]
+        require_choice(part, "part", ("checks", "subgroups"))
+        if part == "subgroups":
+            return pd.DataFrame(subgroups_of([self]), columns=COLUMNS)
+        values = self.to_dict() | {"adjusted_pvalue": self.details.get("adjusted_pvalue")}
+        numbers = ["statistic", "pvalue", "adjusted_pvalue"]
+        columns = ["name", *numbers, "verdict", "advice", "details"]
         frame = pd.DataFrame([{column: values[column] for column in columns}])
-        return frame.astype({"statistic": float, "pvalue": float})
+        return frame.astype(dict.fromkeys(numbers, float))
 
     def __repr__(self) -> str:
         numbers = f"statistic {value_text(self.statistic)}"
@@ -349,8 +358,8 @@ class Audit(Charted, Tabled, Result):
         Returns
         -------
         DataFrame
-            A row per check, with ``name``, ``statistic``, ``pvalue``, ``verdict``, ``advice`` and
-            ``details``; or per answer, with ``question``, ``status`` and ``text``; or per subgroup,
+            A row per check, as from `Check.to_frame`;
+            or per answer, with ``question``, ``status`` and ``text``; or per subgroup,
             the weakest first. A subgroup has its words as ``group``, the variable that it is
             ``by``, its ``rows`` and ``coverage``, and bounds ``low`` and ``high`` that allow for
             the number of groups. ``below_required`` says whether it is confirmed as weak, and

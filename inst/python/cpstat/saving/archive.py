@@ -26,7 +26,7 @@ from cpstat.warning import VersionWarning, warn
 FORMAT, FORMAT_VERSION = "cpstat", 1
 MANIFEST, MODELS = "manifest.json", "models.skops"
 # The parts that hold serialised R objects, which can run code.
-_R_PARTS = {"RFunction", "RForestClassifier", "RForestRegressor"}
+_R_PARTS = {"RFunction", "RObject", "RForestClassifier", "RForestRegressor"}
 _TRUSTED_CLASSES = re.compile(
     r"sklearn\.(?!utils|datasets|externals|conftest|.*tests\.).*|scipy\.(interpolate|sparse)\..*"
     r"|(xgboost|lightgbm)\.(sklearn\.(XGB|LGBM)\w+|(core|basic)\.Booster)"
@@ -172,9 +172,9 @@ def _origin(name: str) -> str:
         return "unknown"
 
 
-def to_bytes(value: Any) -> bytes:
+def to_bytes(value: Any, kept_by_r: list[Any] | None = None) -> bytes:
     try:
-        writer = Writer(value)
+        writer = Writer(value, kept_by_r)
         if writer.models:
             # It is slow to import, and results hold no models.
             import skops.io
@@ -205,7 +205,7 @@ def _is_trusted(name: str, trusted: list[str]) -> bool:
         return True
 
 
-def from_bytes(data: bytes, source: str, trusted: list[str] | None) -> Any:
+def from_bytes(data: bytes, source: str, trusted: list[str] | None, kept_by_r: Any = ()) -> Any:
     """``trusted`` is None for bytes that come from a source that could run code anyway."""
     advice = "Give the file that save wrote, or fit the predictor again."
     try:
@@ -235,7 +235,7 @@ def from_bytes(data: bytes, source: str, trusted: list[str] | None) -> Any:
             changes = _changes(manifest["needs"], needed)
             with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):
                 models = [] if stored is None else skops.io.loads(stored, trusted=needed)
-                value = rebuilt(manifest, archive.read, models)
+                value = rebuilt(manifest, archive.read, models, kept_by_r)
     except Exception as error:  # So can the models of other libraries.
         advice = (
             f"{changes} Install or define what it needs, or fit it again." if changes else advice

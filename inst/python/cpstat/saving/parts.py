@@ -20,6 +20,7 @@ import pandas as pd
 from sklearn import tree
 
 from cpstat.frozen import FrozenDict, Result
+from cpstat.models.r.host import RObject
 from cpstat.predictors.base import ConformalPredictor
 from cpstat.report.disclosure import Quoting
 
@@ -71,9 +72,13 @@ def _unpickler(stream: Any, restore: Callable[[Any], Any]) -> pickle.Unpickler:
 
 
 class Writer:
-    """``definitions`` are the classes and functions that ``models`` need."""
+    """``definitions`` are the classes and functions that ``models`` need.
 
-    def __init__(self, value: Any) -> None:
+    Given a list ``kept_by_r``, R's own objects join it and are stored as their positions there.
+    """
+
+    def __init__(self, value: Any, kept_by_r: list[Any] | None = None) -> None:
+        self._kept_by_r = kept_by_r
         self.files: dict[str, bytes] = {}
         self.models: list[Any] = []
         self.definitions: set[Any] = set()
@@ -160,8 +165,15 @@ class Writer:
         part = {"kind": kind.__name__ if kind in kinds().values() else self._node(kind)}
         self._parts.append(part)
         node = {"part": len(self._parts) - 1}
-        part["fields"] = {name: self._node(item) for name, item in vars(value).items()}
+        fields = {"held": self._r_object(value)} if kind is RObject else vars(value)
+        part["fields"] = {name: self._node(item) for name, item in fields.items()}
         return node
+
+    def _r_object(self, value: RObject) -> bytes | int:
+        if self._kept_by_r is None or isinstance(value.held, bytes):
+            return value.to_bytes()
+        self._kept_by_r.append(value.held)
+        return len(self._kept_by_r) - 1
 
 
 def _values(column: Any) -> Any:
@@ -206,7 +218,9 @@ _READERS: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def rebuilt(manifest: dict[str, Any], read: Callable[[str], bytes], models: list[Any]) -> Any:
+def rebuilt(
+    manifest: dict[str, Any], read: Callable[[str], bytes], models: list[Any], kept_by_r: Any = ()
+) -> Any:
     """The object that a Writer took apart. A part gets its attributes without being called."""
     files = cache(lambda tag, name: _READERS[tag](io.BytesIO(read(name))))
 
@@ -233,6 +247,8 @@ def rebuilt(manifest: dict[str, Any], read: Callable[[str], bytes], models: list
         models = _unpickler(stream, inserts.__getitem__).load()
     for part, stored in zip(parts, manifest["parts"], strict=True):
         vars(part).update({name: value(node) for name, node in stored["fields"].items()})
+        if isinstance(part, RObject) and not isinstance(part.held, bytes):
+            part.held = kept_by_r[part.held]
         if isinstance(part, Result):
             Result.__post_init__(part)
     return value(manifest["root"])

@@ -10,7 +10,7 @@ import numpy as np
 from joblib.parallel import ThreadingBackend
 
 from cpstat.models.forests import r_session
-from cpstat.models.r.values import from_r, to_r
+from cpstat.models.r.values import Wire, from_r, to_r
 
 _runners: dict[int, Callable[[Any], Any]] = {}
 
@@ -30,6 +30,40 @@ class OneAtATime(ThreadingBackend):
         return 1
 
 
+class RObject:
+    """An object that stays in R. ``held`` is reticulate's pointer to it, or its stored bytes."""
+
+    def __init__(self, held: Any) -> None:
+        self.held = held
+
+    def wire(self) -> Wire:
+        if isinstance(self.held, bytes):
+            self.held = call_r("held_from_bytes", self.held).held
+        return {"type": "live", "value": self.held}
+
+    def to_bytes(self) -> bytes:
+        return self.held if isinstance(self.held, bytes) else call_r("held_to_bytes", self)
+
+    def __deepcopy__(self, memo: Any) -> "RObject":
+        return self
+
+    def __reduce__(self) -> Any:
+        return RObject, (self.to_bytes(),)
+
+
+def call_r(function: str | bytes, *arguments: Any) -> Any:
+    """Call a function of the R package by its name, or any R function from its bytes."""
+    if (run := _runners.get(threading.get_ident())) is None:
+        raise RuntimeError("This holds R code, so it runs only in R, and without n_jobs.")
+    sent = [item.wire() if isinstance(item, RObject) else to_r(item) for item in arguments]
+    reply = run({"code": to_r(function), "arguments": sent})
+    for text in reply["warnings"]:
+        warnings.warn(text, RWarning, stacklevel=3)
+    if reply["error"] is not None:
+        raise (ImportError if reply.get("lacks_package") else RError)(reply["error"])
+    return from_r(reply["value"], lambda wire: RObject(wire["value"]))
+
+
 @dataclass(frozen=True, repr=False)
 class RFunction:
     """An R function, held as serialised bytes so that it can be pickled."""
@@ -37,14 +71,7 @@ class RFunction:
     code: bytes
 
     def __call__(self, *arguments: Any) -> Any:
-        if (run := _runners.get(threading.get_ident())) is None:
-            raise RuntimeError("This holds R code, so it runs only in R, and without n_jobs.")
-        reply = run({"code": bytearray(self.code), "arguments": [*map(to_r, arguments)]})
-        for text in reply["warnings"]:
-            warnings.warn(text, RWarning, stacklevel=2)
-        if reply["error"] is not None:
-            raise (ImportError if reply.get("lacks_package") else RError)(reply["error"])
-        return from_r(reply["value"])
+        return call_r(self.code, *arguments)
 
     def __repr__(self) -> str:
         return "an R function"
@@ -55,10 +82,10 @@ def connect(run: Callable[[Any], Any], run_script: bytearray) -> None:
     _runners[threading.get_ident()] = run
     script = RFunction(bytes(run_script))
 
-    def call_r(name: str, function: str, *arguments: Any) -> Any:
+    def call_script(name: str, function: str, *arguments: Any) -> Any:
         return _with_text_in_lists(script(name, function, *map(_as_scripts_expect, arguments)))
 
-    r_session.host = call_r
+    r_session.host = call_script
 
 
 def _as_scripts_expect(value: Any) -> Any:

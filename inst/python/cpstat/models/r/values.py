@@ -56,7 +56,8 @@ def array_from_r(wire: Wire) -> Any:
 
 def table_from_r(wire: Wire) -> pd.DataFrame:
     columns = dict(zip(wire["names"], map(column_from_r, wire["columns"]), strict=True))
-    return pd.DataFrame(columns, index=pd.RangeIndex(wire["rows"]))
+    first = int(wire.get("first") or 0)
+    return pd.DataFrame(columns, index=pd.RangeIndex(first, first + wire["rows"]))
 
 
 def _wire(kind: str, values: Any, **more: Any) -> Wire:

@@ -1,0 +1,160 @@
+# Fitting a model again by its own call, on other rows.
+
+call_of <- function(model) {
+  call <- part_of(model, "call") %||% attr(model, "call", exact = TRUE)
+  if (is.call(call)) call
+}
+
+# The namespaces of a model's predict() methods. Stored with it, they load in a new session.
+predict_homes <- function(model) {
+  methods <- lapply(.class2(model), utils::getS3method, f = "predict", optional = TRUE)
+  lapply(Filter(is.function, methods), environment)
+}
+
+# Where the user called cpstat from.
+user_frame <- function() {
+  for (i in seq_len(sys.nframe())) {
+    if (identical(environment(sys.function(i)), topenv())) {
+      return(sys.frame(sys.parents()[i]))
+    }
+  }
+}
+
+# Where the variables of the model's call are: with its formula, or else with the user.
+call_environment <- function(model) {
+  formula <- terms_of(model) %||% attempt(stats::formula(model))
+  # mgcv forgets where its formula was written.
+  home <- (if (!inherits(model, "gam")) attr(formula, ".Environment")) %||% user_frame()
+  env <- new.env(parent = home)
+  copy_variables(Filter(function(name) !exists(name, home), all.vars(call_of(model))), user_frame(), env)
+  env
+}
+
+# Arguments that have a value for each training row, or hold other rows.
+row_arguments <- c(
+  "weights", "offset", "subset", "case.weights", "strata", "base_margin", "etastart", "mustart",
+  "foldid", "inbag", "AR.start", "xtest", "ytest", "evals", "eval_set"
+)
+data_arguments <- c("formula", "fixed", "data", "x", "y", "dependent.variable.name")
+
+# `d$w`, `d[["w"]]`, `d[rows, "w"]` and `d$w[rows]` as `w`.
+over_columns <- function(code, columns) {
+  if (!is.call(code)) {
+    return(code)
+  }
+  if (function_name(code) %in% c("$", "[[", "[")) {
+    last <- code[[length(code)]]
+    named <- is_string(last) || function_name(code) == "$"
+    if (named && as.character(last) %in% columns) {
+      return(as.name(last))
+    }
+    inner <- if (!named && length(code) == 3) over_columns(code[[2]], columns)
+    if (is.name(inner) && as.character(inner) %in% columns) {
+      return(inner)
+    }
+    return(code)
+  }
+  as.call(c(code[[1]], lapply(as.list(code)[-1], over_columns, columns)))
+}
+
+# The value of code that only looks things up; anything else might have effects, or take long.
+read_safely <- function(code, env) {
+  readers <- c(
+    "$", "[[", "[", "(", "-", "+", "==", ">", "<", ":", "c", "log", "log1p", "log10", "sqrt",
+    "factor", "as.factor", "as.numeric", "as.integer"
+  )
+  functions <- vapply(calls_in(code), function_name, "")
+  if (!is.null(code) && all(functions %in% readers)) attempt(eval(code, env))
+}
+
+per_row_argument <- function(name, code, data, env) {
+  code <- over_columns(code, names(data))
+  others <- lapply(setdiff(all.vars(code), names(data)), get0, env)
+  names_columns <- length(others) < length(all.vars(code))
+  values <- if (names_columns) others else list(attempt(eval(code, env)))
+  is_rows <- function(value) {
+    if (is.list(value)) !is.object(value) || is.data.frame(value) else is.atomic(value) &&
+      length(value) > 1
+  }
+  lost <- !names_columns && !is.null(code) && any(vapply(others, is.null, NA))
+  if (lost || any(vapply(values, is_rows, NA))) {
+    abort(
+      "The model's argument `", name, "` belongs to the rows that it was fitted on, so cpstat ",
+      "cannot cut it to other rows. Make it a column of the data, and name that in the call; or ",
+      "leave it out."
+    )
+  }
+  code
+}
+
+# The model's `call` without its data, an `env` with the present values of its variables, and the
+# `columns` that its other arguments read.
+own_call <- function(model, adapter, data, env) {
+  call <- call_of(model)
+  f <- if (!is.null(call)) fitting_function(call[[1]], model, env)
+  if (!is.function(f) || any(grepl("^\\.\\.(\\.|[0-9]+)$", all.names(call)))) {
+    abort(
+      "This model did not keep a call that can be repeated, so it cannot be refitted. Fit it by ",
+      "a direct call, or give r_learner() a function that fits it."
+    )
+  }
+  call <- match.call(f, call)
+  formula_name <- if ("fixed" %in% names(call)) "fixed" else "formula"
+  call <- call[!names2(call) %in% data_arguments]
+  columns <- NULL
+  for (name in intersect(names(call), row_arguments)) {
+    call[name] <- list(per_row_argument(name, call[[name]], data, env))
+    columns <- union(columns, intersect(all.vars(call[[name]]), names(data)))
+  }
+  frozen <- enclosure(call, env, columns)
+  if (is.name(call[[1]])) frozen[[as.character(call[[1]])]] <- f
+  formula <- adapter[["formula"]]
+  if (!is.null(formula)) {
+    list2env(as.list(enclosure(formula, environment(formula), names(data))), frozen)
+    environment(formula) <- frozen
+  }
+  list(call = call, env = frozen, columns = columns, formula = formula, formula_name = formula_name)
+}
+
+# The package need not be attached.
+fitting_function <- function(code, model, env) {
+  if (!is.name(code)) {
+    return(attempt(eval(code, env)))
+  }
+  found <- lapply(c(env, predict_homes(model)), get0, x = as.character(code), mode = "function")
+  Find(is.function, found)
+}
+
+refit_by_call <- function(own, inputs, data) {
+  env <- list2env(as.list(data)[own$columns], parent = own$env)
+  call <- own$call
+  if (is.null(inputs)) {
+    formula <- without_constant_terms(own$formula, data)
+    # First, since a generic may dispatch on it.
+    first <- stats::setNames(list(`environment<-`(formula, env)), own$formula_name)
+    call <- as.call(append(as.list(call), first, after = 1))
+    given <- list(data = data)
+  } else {
+    given <- inputs(data, attr(data, "outcome"))
+  }
+  for (name in names(given)) {
+    env[[paste0(".", name)]] <- given[[name]]
+    call[[name]] <- as.name(paste0(".", name))
+  }
+  eval(call, env)
+}
+
+# A factor whose other levels are all in the held-out rows has no contrast, and stops most fits.
+without_constant_terms <- function(formula, data) {
+  is_constant <- function(x) kind_of(x) == "categories" && length(unique(x[!is.na(x)])) < 2
+  columns <- lapply(intersect(all.vars(formula[[3]]), names(data)), as.name)
+  variables <- c(columns, factor_terms(formula))
+  constant <- Filter(function(code) is_constant(eval(code, data, environment(formula))), variables)
+  labels <- if (length(constant)) attr(stats::terms(formula), "term.labels")
+  for (term in lapply(labels[!grepl("|", labels, fixed = TRUE)], str2lang)) {
+    if (any(all.vars(term) %in% unlist(lapply(constant, all.vars)))) {
+      formula <- stats::update.formula(formula, bquote(. ~ . - .(term)))
+    }
+  }
+  formula
+}
