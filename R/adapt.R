@@ -20,7 +20,7 @@ adapt_predictor <- function(predictor, design, fitted = FALSE) {
   } else {
     adapt_learner(with_formula_intercept(estimator, design), design)
   }
-  for (name in intersect(c("mondrian", "weights"), names(settings))) {
+  for (name in only(c("mondrian", "weights"), names(settings))) {
     settings[name] <- list(adapt_columns(settings[[name]], design, name))
   }
   if (!is.null(settings$splitter)) settings$splitter <- adapt_splitter(settings$splitter, design)

@@ -105,11 +105,22 @@ model_adapter.workflow <- function(model, data, ...) {
     outcome = outcome %||% as.name(roles$outcomes), columns = roles$columns,
     features = roles$features, refit = workflow_refit, fit_columns = weights,
     formula = if (rlang::is_formula(steps) && length(formulas) == 1) steps,
+    row_wise = !length(formulas) && !length(model$post$actions) && is_row_wise(steps),
     inverse = if (inherits(steps, "recipe") && adapter$task == "regression") recipe_inverse
   ))
 }
 
 workflow_refit <- function(model, data) fit(model, data)
+
+# The steps of recipes itself apply what they have learned, except these.
+is_row_wise <- function(recipe) {
+  free <- "mutate|lag|window|roll|filter$|arrange|slice|sample|shuffle|interact|relu|profile"
+  is_plain <- function(step) {
+    name <- class(step)[1]
+    !grepl(free, name) && exists(name, asNamespace("recipes"), inherits = FALSE)
+  }
+  inherits(recipe, "recipe") && all(vapply(recipe$steps, is_plain, NA))
+}
 
 recipe_roles <- function(recipe) {
   info <- recipe$var_info

@@ -42,6 +42,7 @@ model_adapter <- function(model, data, ...) UseMethod("model_adapter")
 #   features   those of `columns` that an audit searches
 #   grouping   columns in which new levels are expected
 #   trained_on the training outcomes, if only the model's call shows them
+#   row_wise   whether it is known to predict each row from that row alone
 #   inverse    a function(model, data) that gives the way back from a scale that each fit learns
 
 #' @export
@@ -88,7 +89,7 @@ formula_adapter <- function(model, formula, data, predict) {
   if ("." %in% all.vars(formula)) formula <- stats::formula(terms_of(model) %||% formula)
   # An offset, or nlme's random effects, may stand outside the formula.
   call <- as.list(call_of(model))
-  beside <- call[intersect(names(call), c("offset", "random"))]
+  beside <- call[only(names(call), c("offset", "random"))]
   list(
     outcome = formula[[2]], formula = formula, predict = predict,
     columns = formula_columns(formula, data, unlist(lapply(beside, all.vars)))
@@ -109,9 +110,8 @@ formula_columns <- function(formula, data, more = NULL) {
     value <- get0(name, environment(formula) %||% globalenv())
     !is.null(value) && !is.function(value) && NROW(value) < 20 && !name %in% bare_terms(right)
   }
-  c(Filter(function(name) name %in% names(data) || !is_constant(name), names), setdiff(
-    intersect(more, names(data)), names
-  ))
+  constants <- Filter(is_constant, except(names, names(data)))
+  unique(c(except(names, constants), only(more, names(data))))
 }
 
 joining_operators <- c("~", "+", "-", "*", ":", "/", "^", "(", "|", "||")
@@ -145,7 +145,7 @@ model_adapter.gam <- function(model, data, ..., env = globalenv()) {
   adapter <- model_adapter.glm(model, data)
   environment(adapter$formula) <- env
   # The formula also names the settings of its smooths.
-  adapter$columns <- union(all.vars(model$pred.formula), intersect(adapter$columns, names(data)))
+  adapter$columns <- union(all.vars(model$pred.formula), only(adapter$columns, names(data)))
   adapter
 }
 

@@ -33,9 +33,7 @@ certify <- function(evidence, coverage = NULL, confidence = 0.95, time = NULL, h
 plan <- function(alpha = 0.1, coverage = NULL, confidence = 0.95, power = 0.8,
                  n_calibration = NULL, ...) {
   # future's plan() takes a strategy.
-  if ((!is.numeric(alpha) || ...length()) && !is.null(answer <- masked_answer("plan"))) {
-    return(as_answered(answer))
-  }
+  forward_if(!is.numeric(alpha) || ...length(), "plan")
   refuse_dots(...)
   request_with("cpstat.plan", own_arguments())
 }

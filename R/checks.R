@@ -79,9 +79,9 @@ audit <- function(evidence, significance = 0.05, by = NULL, time = NULL, also = 
 #'   `1 - 1.5 * alpha`.
 #' @param test `"ks"`, `"chi2"`, or `"ad"`, which weighs the tails.
 #' @param bins The number of bins for `"chi2"`, by default 10.
-#' @param by Groups to compare: columns of the test rows by name or position, a value per row, or a
-#'   named list or data frame of such values.
-#' @param time When each row happened: a column, or a number or date per row.
+#' @param by Groups to compare: a formula such as `~ site + stage`, columns of the test rows by name
+#'   or position, a value per row, or a named list or data frame of such values.
+#' @param time When each row happened: a column, a formula, or a number or date per row.
 #' @param horizon For forecasts, how many distinct times ahead they were made. By default 1, or an
 #'   online predictor's own.
 #' @param series With `time` and several series in one table: a column, or each row's series.

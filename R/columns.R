@@ -1,7 +1,9 @@
 # Vectors whose class changes what their numbers mean.
 
 plain_column <- function(x) {
-  if (inherits(x, "POSIXlt")) {
+  if (!is.object(x)) {
+    x
+  } else if (inherits(x, "POSIXlt")) {
     as.POSIXct(x)
   } else if (is_labelled(x)) {
     replace(as.vector(unclass(x)), is_missing_code(x), NA)
@@ -21,6 +23,8 @@ table_column <- function(x) {
   if (is_labelled(x)) with_class_of(replace(plain, is.na(plain), NA), x) else plain
 }
 
+is_plain_number <- function(x) is.numeric(x) && !is.object(x) && is.null(dim(x))
+
 is_labelled <- function(x) inherits(x, "haven_labelled")
 
 # Python keeps only values, so a column's class, labels and contrasts are put back from `template`.
@@ -32,7 +36,7 @@ with_class_of <- function(column, template) {
   alike <- kind_of(column) == kind_of(template) && identical(levels(column), levels(template)) &&
     identical(attr(column, "units"), attr(template, "units"))
   kept <- attributes(template)
-  kept <- kept[setdiff(names(kept), c("names", "dim", "dimnames"))]
+  kept <- kept[except(names(kept), c("names", "dim", "dimnames"))]
   if (!alike || !length(kept)) {
     return(column)
   }
@@ -45,7 +49,7 @@ with_class_of <- function(column, template) {
 }
 
 with_classes <- function(x, template) {
-  for (name in intersect(names(Filter(is.object, template)), names(x))) {
+  for (name in only(names(Filter(is.object, template)), names(x))) {
     x[[name]] <- with_class_of(x[[name]], template[[name]])
   }
   x
@@ -53,7 +57,7 @@ with_classes <- function(x, template) {
 
 # Codes travel without their labels, and R code then reads them by those of `template`.
 require_same_labels <- function(x, template) {
-  for (name in intersect(names(Filter(is_labelled, template)), names(Filter(is_labelled, x)))) {
+  for (name in only(names(Filter(is_labelled, template)), names(Filter(is_labelled, x)))) {
     codes <- unique(stats::na.omit(plain_column(x[[name]])))
     label <- function(column) {
       labels <- attr(column, "labels")
@@ -108,7 +112,7 @@ with_local_zone <- function(column) {
 
 # Durations come back from Python as days, but the user's code counts in the units of `template`.
 with_durations <- function(x, template) {
-  for (name in intersect(names(Filter(is_duration, template)), names(x))) {
+  for (name in only(names(Filter(is_duration, template)), names(x))) {
     column <- x[[name]]
     if (!is_duration(column)) column <- as.difftime(column, units = "days")
     unit <- units(template[[name]])

@@ -43,6 +43,11 @@ refuse_outcome <- function(what) {
   )
 }
 
+# As intersect() and setdiff() for distinct names, at a tenth of their cost.
+only <- function(names, allowed) names[match(names, allowed, 0L) > 0L]
+
+except <- function(names, others) names[match(names, others, 0L) == 0L]
+
 quietly <- function(code) suppressMessages(suppressWarnings(code))
 
 # For a look at someone else's model, which may fail without anything being wrong.

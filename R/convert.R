@@ -3,13 +3,13 @@
 # A Python call, described in plain R so that it can be saved, changed and made later.
 python_call <- function(target, arguments = list(), settings = list(), class = NULL) {
   call <- list(target = target, arguments = arguments, settings = settings)
-  structure(call, class = c(class, "cpstat_call"))
+  `class<-`(call, c(class, "cpstat_call"))
 }
 
 # Marks values with one element per row, which stay an array even if there is just one.
 per_row <- function(values) {
   if (is.data.frame(values) && ncol(values) == 1) values <- values[[1]]
-  if (is.null(values)) NULL else structure(list(values), class = "cpstat_per_row")
+  if (is.null(values)) NULL else `class<-`(list(values), "cpstat_per_row")
 }
 
 is_whole <- function(x) is.numeric(x) && all(is.finite(x) & x == round(x) & abs(x) < 2^53)
@@ -89,7 +89,7 @@ require_flags <- function(settings) {
   flags <- c(
     "deflate", "independent", "minmax", "progress", "quick", "randomise", "replace", "smooth"
   )
-  for (name in intersect(flags, names(settings))) {
+  for (name in only(flags, names(settings))) {
     if (!isTRUE(settings[[name]]) && !isFALSE(settings[[name]])) {
       abort(name, " must be TRUE or FALSE; got ", deparse1(settings[[name]]), ".")
     }
@@ -138,14 +138,19 @@ column_from_python <- function(wire) {
 }
 
 new_table <- function(columns, rows) {
-  structure(columns, class = "data.frame", row.names = .set_row_names(rows))
+  attr(columns, "row.names") <- .set_row_names(rows) # nolint: object_name_linter.
+  `class<-`(columns, "data.frame")
 }
 
 from_python <- function(wire, uses_r = FALSE) {
   if (!is.list(wire)) {
     return(wire)
   }
-  named <- function(items) stats::setNames(lapply(items, from_python, uses_r), unlist(wire$names))
+  named <- function(items) {
+    nested <- vapply(items, is.list, NA)
+    items[nested] <- lapply(items[nested], from_python, uses_r)
+    `names<-`(items, unlist(wire$names))
+  }
   switch(wire$type,
     column = column_from_python(wire),
     table = new_table(named(wire$columns), wire$rows),

@@ -14,7 +14,7 @@ describe <- function(value) {
     if (is_own_model(value)) {
       return(paste0("<", model_name(value), ">"))
     }
-    short <- inherits(value, "formula") || is.null(value) || (is.atomic(value) && length(value) < 10)
+    short <- is.null(value) || (is.atomic(value) || is.call(value)) && length(value) < 10
     return(if (short) deparse1(value) else paste0("<", class(value)[1], ">"))
   }
   name <- if (inherits(value, "cpstat_sklearn")) "sklearn" else call_name(value)
@@ -40,11 +40,12 @@ print.cpstat_predictor <- function(x, ...) {
   }
   outcome <- outcome_label(x)
   unit <- if (is.null(attr(x, "design")$groups)) "rows:" else "groups:"
-  size <- if (!is.null(x[["x"]])) paste0(" Rows: ", count_text(nrow(x$x)), ". Columns: ", ncol(x$x), ".")
+  size <- sprintf(" Rows: %s. Columns: %d.", count_text(nrow(x[["x"]]) %||% 0), ncol(x[["x"]]))
+  omitted <- length(x[["na.action"]])
   writeLines(strwrap(width = 88, exdent = 2, c(
     paste0("Fitted for ", x$task, ".", size),
     if (!is.null(outcome)) paste("Outcome:", outcome),
-    if (length(x[["na.action"]])) paste("Incomplete rows left out:", count_text(length(x$na.action))),
+    if (omitted) paste("Incomplete rows left out:", count_text(omitted)),
     if (!is.null(x$n_calibration)) paste("Calibration", unit, count_text(x$n_calibration)),
     if (!is.null(x$n_observed)) paste("Rows observed since:", count_text(x$n_observed)),
     if (!is.null(x$classes)) paste("Classes:", toString(x$classes, width = 160))

@@ -18,7 +18,7 @@ read_input <- function(formula, data, x, y, groups = NULL, na.action = NULL) {
   if (identical(names(input), c("formula", "data")) && length(formula) == 3) {
     input$formula <- enclose_formula(formula, colnames(data))
   } else if (!identical(names(input), c("x", "y")) && !identical(names(input), "data")) {
-    abort("Give a formula such as y ~ . with data, or else x and y.")
+    refuse_input()
   }
   if (inherits(groups, "formula")) {
     is_column <- length(groups) == 2 && is.name(groups[[2]])
@@ -26,6 +26,8 @@ read_input <- function(formula, data, x, y, groups = NULL, na.action = NULL) {
   }
   c(input, list(groups = groups, na.action = na_rule(na.action)))
 }
+
+refuse_input <- function() abort("Give a formula such as y ~ . with data, or else x and y.")
 
 # `groups` is a value per row, the name of a column, or a formula.
 group_values <- function(groups, table) {
@@ -61,7 +63,7 @@ single_outcome <- function(y) {
 # earlier fit, whose formula is used if there is none.
 new_design <- function(input, wanted = character(), earlier = NULL) {
   formula <- input$formula
-  if (is.null(formula %||% input[["y"]])) abort("Give a formula such as y ~ . with data, or x and y.")
+  if (is.null(formula %||% input[["y"]])) refuse_input()
   given <- input$data %||% input[["x"]]
   table <- as_table(given, if (is.null(formula)) "x" else "data")
   table[] <- lapply(table, with_local_zone)
@@ -159,6 +161,11 @@ new_rows <- function(object, newdata) {
     return(own_table(newdata, "newdata"))
   }
   require_sound(object)
+  is_numbers <- function(x) all(vapply(.subset(x, design$columns), is_plain_number, NA))
+  as_given <- !is.null(design$columns) && is.data.frame(newdata)
+  if (as_given && !length(design$seen) && is_numbers(design$x) && is_numbers(newdata)) {
+    return(own_table(newdata, "newdata"))
+  }
   template <- template_of(design$x)
   rows <- conform(newdata, template, design$by_name)
   require_durations(rows, template)
@@ -166,7 +173,7 @@ new_rows <- function(object, newdata) {
   if (runs_r_code && is.data.frame(newdata)) require_same_labels(as.list(newdata), template)
   seen <- design$seen %||% seen_levels(design, unfitted(object)$settings$estimator)
   if (length(seen)) warn_of_new_levels(seen, with_durations(rows, template))
-  if (is.null(design$columns) || !is.data.frame(newdata)) {
+  if (!as_given) {
     return(rows)
   }
   require_columns(newdata, design$columns, "newdata")
@@ -191,8 +198,16 @@ python_rows <- function(object, table) {
 
 # Several levels of alpha give a list, for which an R model is asked once.
 ask_about <- function(object, verb, table, arguments = list(), rows_as = "X") {
-  rows <- arguments[[rows_as]] <- python_rows(object, table)
-  ask <- function(arguments) keep_rows(do.call(call_method, c(list(object, verb), arguments)), rows)
+  handle <- attr(object, "handle")
+  if (is.null(light <- light_predictor(handle, verb, arguments))) {
+    rows <- python_rows(object, table)
+    target <- operation("method")
+    first <- c(list(object, verb), stats::setNames(list(rows), rows_as))
+  } else {
+    target <- "cpstat.bridge.from_predictions.intervals"
+    first <- list(light, deferred_predictions(handle, table))
+  }
+  ask <- function(arguments) keep_rows(request_with(target, c(first, arguments)), rows)
   if (length(arguments$alpha) < 2) {
     return(with_new_rows(table, ask(arguments)))
   }

@@ -91,9 +91,10 @@ omitted_note <- function(omitted, n) {
 # What only R knows goes into the report: the rows that it left out, and the outcome's scale.
 with_facts <- function(evidence, object, omitted, n) {
   scale <- if (is_transformed(object)) outcome_label(object)
+  in_fit <- length(object[["na.action"]])
   facts <- list(
     "Scale of the outcome" = scale, "Incomplete rows left out of the test" = if (omitted) omitted,
-    "Incomplete rows left out of the fit" = if (length(object[["na.action"]])) length(object$na.action)
+    "Incomplete rows left out of the fit" = if (in_fit) in_fit
   )
   notes <- c(
     if (omitted) omitted_note(omitted, n),

@@ -15,7 +15,7 @@ new_predictor <- function(name, arguments) {
   about_data <- names(formals(read_input))
   input <- do.call(read_input, arguments[about_data], quote = TRUE)
   predictor <- python_call(paste0("cpstat.", name), class = "cpstat_predictor")
-  predictor <- with_settings(predictor, arguments[setdiff(names(arguments), about_data)])
+  predictor <- with_settings(predictor, arguments[except(names(arguments), about_data)])
   wraps <- name == "RecalibratedCP" && is.null(arguments$groups)
   if (is.null(input) && wraps) input <- attr(arguments$estimator, "input")
   if (is.null(input)) {
@@ -33,7 +33,9 @@ adopts_forest <- function(predictor) {
 
 with_settings <- function(predictor, settings) {
   kept <- function(value) {
-    if (inherits(value, "cpstat_predictor")) {
+    if (is.atomic(value) || is.null(value)) {
+      value
+    } else if (inherits(value, "cpstat_predictor")) {
       # Its formula goes with it, in case the new fit is from x and y.
       structure(unfitted(value), earlier = attr(value, "design")[c("terms", "response", "y")])
     } else if (is.function(value) && !inherits(value, "cpstat_weights")) {
@@ -51,7 +53,7 @@ with_settings <- function(predictor, settings) {
   predictor
 }
 
-require_input <- function(input) input %||% abort("Give data, with a formula if the estimator has none; or x and y.")
+require_input <- function(input) input %||% refuse_input()
 
 # The seed that the user gave this predictor, or the one inside it.
 given_seed <- function(predictor) {
@@ -80,7 +82,12 @@ fit_predictor <- function(predictor, input, verb) {
     call <- prepared_call(ready, 1, predictor)
     call$settings$random_state <- seed
     y <- outcome_values(design$y)
-    call_method(call, verb, X = prepared_rows(ready), y = y, groups = design$groups)
+    whole <- list(call, verb, X = prepared_rows(ready), y = y, groups = design$groups)
+    if (can_defer(call, design, verb)) {
+      deferred_predictor(call, whole, ready$given$table, y)
+    } else {
+      request_with(operation("method"), whole)
+    }
   }))
   design$seen <- seen_levels(design, predictor$settings$estimator, verb == "calibrate")
   model <- new_fit(found, predictor, design, "cpstat_predictor", input = input, verb = verb)
@@ -106,10 +113,13 @@ new_fit <- function(found, call, design, class, ...) {
 
 #' Fit, calibrate or refit
 #'
-#' Constructors fit at once, so these are needed only for a predictor that was made without data.
+#' `calibrate(model, data)` makes an inductive predictor from a [fitted model][model_adapter] and
+#' rows that played no part in fitting or tuning it. The model supplies the outcome and the
+#' predictors. Constructors fit at once, so `fit()` is only for a predictor that was made without
+#' data.
 #'
-#' `calibrate()` uses an estimator that is already fitted. [inductive_cp()] then needs rows that the
-#' estimator has never seen. [forest_oob()] and [jackknife_plus_ab()] need the forest's own training
+#' `calibrate()` also takes a predictor around a fitted estimator. [forest_oob()] and
+#' [jackknife_plus_ab()] then need the forest's own training
 #' rows, in their order, and a forest fitted with `keep.inbag = TRUE`.
 #'
 #' A fitted model is refused if cpstat's predictions differ from its own, or if it models another
@@ -120,15 +130,16 @@ new_fit <- function(found, call, design, class, ...) {
 #' `update()` fits again with some settings or data changed, as an audit's advice often suggests.
 #' A model keeps its training data for that.
 #'
-#' @param object A predictor. `fit()` also takes a [learner][learners].
+#' @param object A predictor. `calibrate()` also takes a fitted model, and `fit()` a
+#'   [learner][learners].
 #' @inheritParams predictors
 #' @param ... For `update()`, arguments of the constructor, by name. A formula may use `.` for what
-#'   was there before.
+#'   was there before. For `calibrate()` of a model, arguments of [inductive_cp()].
 #' @return A fitted predictor or learner.
 #' @examples
 #' rows <- sample(nrow(quakes), 500)
 #' linear <- lm(stations ~ poly(mag, 2), quakes[rows, ])
-#' model <- calibrate(inductive_cp(r_learner(linear)), stations ~ ., quakes[-rows, ])
+#' model <- calibrate(linear, quakes[-rows, ])
 #' update(model, mondrian = "prediction", mondrian_bins = 3)
 #'
 #' fit(cv_plus(sklearn("linear_model.Ridge")), stations ~ ., quakes)
@@ -157,10 +168,10 @@ calibrate <- function(object, formula = NULL, data = NULL, x = NULL, y = NULL, g
   if (inherits(object, "cpstat_predictor")) {
     refuse_dots(..., hint = "Give settings to the predictor, as in inductive_cp(model, ...).")
   } else if (inherits(object, "cpstat_learner") || is_own_model(object)) {
-    settings <- list(...)
-    object <- with_changes(inductive_cp(estimator = object), settings, names2(settings))
+    object <- inductive_cp(estimator = object)
+    if (...length()) object <- with_changes(object, list(...), names2(list(...)))
   } else {
-    abort("object must be a fitted model or a predictor; got ", class(object)[1], ".", kind = "type")
+    require_class(object, "cpstat_predictor", "object", "a fitted model or a predictor")
   }
   fit_predictor(unfitted(object), read_input(formula, data, x, y, groups, na.action), "calibrate")
 }

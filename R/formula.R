@@ -27,7 +27,7 @@ formula_parts <- function(formula, argument) {
   parts <- lapply(labels, function(label) {
     code <- str2lang(label)
     crossed <- variables_of(stats::terms(stats::reformulate(label)))
-    if (length(crossed) > 1) as.call(c(quote(interaction), crossed, sep = ":", drop = TRUE)) else code
+    if (length(crossed) < 2) code else as.call(c(quote(interaction), crossed, sep = ":"))
   })
   stats::setNames(parts, gsub("^`|`$", "", labels))
 }
@@ -67,7 +67,8 @@ is_computed <- function(terms) {
 
 evaluate_variables <- function(calls, x, env) {
   lapply(calls, function(call) {
-    value <- tryCatch(eval(call, x, env), error = function(error) {
+    value <- if (is.name(call)) .subset2(x, as.character(call))
+    value <- value %||% tryCatch(eval(call, x, env), error = function(error) {
       abort("The term ", deparse1(call), " cannot be computed: ", conditionMessage(error))
     })
     if (NROW(value) != nrow(x)) {

@@ -2,7 +2,8 @@
 
 na_rule <- function(action) {
   rules <- c(na.omit = "na.omit", na.exclude = "na.omit", na.fail = "na.fail", na.pass = "na.pass")
-  is_it <- function(name) identical(action, name) || identical(action, get(name, asNamespace("stats")))
+  stats_function <- function(name) getExportedValue("stats", name)
+  is_it <- function(name) identical(action, name) || identical(action, stats_function(name))
   if (is.null(action)) {
     return(NULL)
   }
@@ -16,7 +17,8 @@ na_rule <- function(action) {
 is_gap <- function(column) !vctrs::vec_detect_complete(plain_column(column))
 
 with_gaps <- function(table, columns) {
-  Filter(function(name) anyNA(.subset2(table, name)), intersect(columns, names(table)))
+  columns <- only(columns, names(table))
+  columns[vapply(.subset(table, columns), anyNA, NA)]
 }
 
 gap_in <- function(table, columns) {
@@ -39,7 +41,7 @@ filled <- function(table, columns, fallback = NULL) {
 fatal_gaps <- function(table, columns, answers, fallback = NULL) {
   Filter(function(name) {
     row <- which.max(is_gap(table[[name]]))
-    probe <- vctrs::vec_slice(filled(table, setdiff(columns, name), fallback), row)
+    probe <- vctrs::vec_slice(filled(table, except(columns, name), fallback), row)
     is.null(found <- attempt(answers(probe))) || !NROW(found) || anyNA(found)
   }, columns)
 }
@@ -125,14 +127,14 @@ around_gaps <- function(object, table, ask) {
   input <- attr(object, "input")
   fallback <- if (is.null(design$columns)) design$x else own_table(input$data %||% input$x, "data")
   without <- function(fatal) ask(filled(table, fatal, fallback), gap_in(table, fatal))
-  known <- intersect(gappy, design$complete)
+  known <- only(gappy, design$complete)
   tryCatch(without(known), cpstat_error = function(error) {
     verb <- if (inherits(object, "cpstat_predictor") && !is_transductive(object)) {
       if (object$task == "classification") "predict_set" else "predict_interval"
     }
     answers <- function(row) is.null(ask_about(object, verb %||% "predict", row))
     rest <- filled(table, known, fallback)
-    fatal <- fatal_gaps(rest, setdiff(gappy, known), answers, fallback)
+    fatal <- fatal_gaps(rest, except(gappy, known), answers, fallback)
     if (!length(fatal)) stop(error)
     without(c(known, fatal))
   })

@@ -22,8 +22,8 @@ knit_print.cpstat_audit <- function(x, ...) {
   text <- call_method(x, format[2])
   # Raw, so that pandoc reads nothing in the user's labels as Markdown.
   fence <- strrep("`", max(3, attr(gregexpr("`+", text)[[1]], "match.length") + 1))
-  in_pandoc <- !is.null(knitr::pandoc_to())
-  knitr::asis_output(if (in_pandoc) sprintf("\n%s{=%s}\n%s\n%s\n", fence, format[1], text, fence) else text)
+  raw <- sprintf("\n%s{=%s}\n%s\n%s\n", fence, format[1], text, fence)
+  knitr::asis_output(if (is.null(knitr::pandoc_to())) text else raw)
 }
 
 #' @rdname knit_print

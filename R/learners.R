@@ -1,6 +1,7 @@
 #' Learners
 #'
-#' A learner is the model inside a conformal predictor, given as its `estimator`.
+#' A learner is a predictor's `estimator` that takes its columns from cpstat's formula. R's own
+#' [models and workflows][model_adapter] need none of these wrappers.
 #'
 #' `sklearn()` names a scikit-learn estimator, or any other part of that library, such as a
 #' splitter or `"pipeline.make_pipeline"`. Whole numbers are passed as integers, so
@@ -10,10 +11,10 @@
 #'
 #' `r_forest_regressor()` and `r_forest_classifier()` grow forests with the randomForest package.
 #'
-#' `r_learner()` wraps any other R model. Its functions keep the values that their free variables
-#' have now. They run with a seed of their own, one at a time. `fit` must learn only from its
-#' arguments. Give the outcome a name that no feature has, such as `.outcome`; a feature that has
-#' the outcome's name is passed with `_feature` added to it.
+#' `r_learner()` wraps functions that fit and predict. Its functions keep the values that their free
+#' variables have now. They run with a seed of their own, one at a time. `fit` must learn only from
+#' its arguments. Give the outcome a name that no feature has, such as `.outcome`; a feature that
+#' has the outcome's name is passed with `_feature` added to it.
 #'
 #' With no `predict`, the model's own method is used, on the outcome's scale: a glm's link is
 #' undone, and so are `log()`, `sqrt()` and the like on the left of its formula. A scale that cannot

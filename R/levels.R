@@ -4,12 +4,15 @@
 # For each categorical variable: its `call`, the `env` to evaluate that in, and its `levels`.
 seen_levels <- function(design, estimator = NULL, adopted = is_fitted_learner(estimator)) {
   is_categories <- function(name) kind_of(.subset2(design$x, name)) == "categories"
-  columns <- Filter(is_categories, setdiff(design$features, design$grouping))
+  columns <- Filter(is_categories, except(design$features, design$grouping))
   calls <- c(lapply(columns, as.name), design[["factors"]])
   env <- design$factors_env %||% baseenv()
   if (is_computed(design$terms)) {
     calls <- learn_terms(design$terms, design$x)$calls
     env <- environment(design$terms)
+  }
+  if (!length(calls)) {
+    return(list())
   }
   seen <- Map(function(call, values) {
     if (kind_of(values) != "categories") {
@@ -24,7 +27,7 @@ seen_levels <- function(design, estimator = NULL, adopted = is_fitted_learner(es
       levels <- fitted_levels(estimator, deparse1(call)) %||% union(levels(values), levels)
     }
     list(call = call, env = env, levels = levels)
-  }, calls, if (length(calls)) quietly(evaluate_variables(calls, design$x, env)) else list())
+  }, calls, quietly(evaluate_variables(calls, design$x, env)))
   Filter(Negate(is.null), seen)
 }
 
@@ -60,7 +63,8 @@ model_levels <- function(model) {
     return(c(used[unchanged], declared))
   }
   forest <- part_of(model, "forest")
-  in_frame <- lapply(Filter(is.factor, as.list(frame_of(model))[-1]), function(x) levels(factor(x)))
+  frame <- .subset(frame_of(model), -1)
+  in_frame <- lapply(frame[vapply(frame, is.factor, NA)], function(x) levels(factor(x)))
   Filter(is.character, c(
     part_of(model, "xlevels"), part_of(forest, "xlevels"), part_of(forest, "covariate.levels"),
     in_frame
@@ -71,15 +75,16 @@ model_levels <- function(model) {
 # values of its columns that stand in for any other. Those are of the commonest training level, or
 # for a model that came fitted of its first.
 known_levels <- function(model, adapter, rows, trained_here) {
-  known <- model_levels(model)
+  known <- if (!trained_here || !inherits(model, "workflow")) model_levels(model) else list()
   for (name in if (trained_here) adapter$columns) {
-    if (kind_of(rows[[name]]) == "categories") {
-      counts <- vctrs::vec_count(as.character(stats::na.omit(rows[[name]])), "key")
-      known[[name]] <- counts$key[order(-counts$count)]
+    if (kind_of(column <- .subset2(rows, name)) == "categories") {
+      column <- as.factor(column)
+      counts <- tabulate(column, nlevels(column))
+      known[[name]] <- levels(column)[order(-counts)][seq_len(sum(counts > 0))]
     }
   }
   env <- attr(terms_of(model), ".Environment") %||% baseenv()
-  found <- lapply(setdiff(names(known), adapter$grouping), function(name) {
+  found <- lapply(except(unique(names(known)), adapter$grouping), function(name) {
     levels <- known[[name]]
     if (name %in% adapter$columns) {
       stand_in <- stats::setNames(list(levels[1]), name)
@@ -99,11 +104,18 @@ known_levels <- function(model, adapter, rows, trained_here) {
 
 # A level that a fit has not seen stays if the model has an answer for it, as one with
 # step_novel() has. Either way a row's prediction does not depend on the other rows.
-with_stand_ins <- function(rows, known, ask) {
+ask_with_stand_ins <- function(rows, known, ask) {
   unseen <- lapply(known, function(variable) {
     values <- eval(variable$call, rows, variable$env)
     which(!is.na(values) & !as.character(values) %in% variable$levels)
   })
+  if (!length(affected <- which(lengths(unseen) > 0))) {
+    return(ask(rows))
+  }
+  answers <- function(found) NROW(found) > 0 && !anyNA(found)
+  if (answers(found <- attempt(ask(rows))) && NROW(found) == nrow(rows)) {
+    return(found)
+  }
   replaced <- function(variables) {
     for (i in variables) {
       for (name in names(known[[i]]$stand_in)) {
@@ -116,12 +128,10 @@ with_stand_ins <- function(rows, known, ask) {
     }
     rows
   }
-  affected <- which(lengths(unseen) > 0)
-  replaced(Filter(function(i) {
-    probes <- vctrs::vec_slice(replaced(setdiff(affected, i)), unseen[[i]])
-    found <- attempt(ask(vctrs::vec_slice(probes, which.min(gap_in(probes, names(probes))))))
-    !NROW(found) || anyNA(found)
-  }, affected))
+  ask(replaced(Filter(function(i) {
+    probes <- vctrs::vec_slice(replaced(except(affected, i)), unseen[[i]])
+    !answers(attempt(ask(vctrs::vec_slice(probes, which.min(gap_in(probes, names(probes)))))))
+  }, affected)))
 }
 
 warn_of_new_levels <- function(seen, rows) {

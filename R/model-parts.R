@@ -34,7 +34,7 @@ response_of <- function(model) {
 # The training outcomes, as the left of the model's formula gave them.
 outcomes_of <- function(model) {
   if (!is.null(frame <- frame_of(model))) {
-    y <- stats::setNames(plain_column(frame[[1]]), NULL)
+    y <- unname(plain_column(.subset2(frame, 1)))
     if (NCOL(y) == 1) {
       return(if (is.factor(y)) y else as.vector(y))
     }
@@ -44,7 +44,9 @@ outcomes_of <- function(model) {
 
 # The same, or numbers that may be them. These serve only to recognise rows.
 likely_outcomes_of <- function(model) {
-  y <- outcomes_of(model)
+  if (!is.null(y <- outcomes_of(model)) && inherits(model, "lm")) {
+    return(y)
+  }
   fitted <- fitted_of(model)
   residuals <- part_of(model, "residuals")
   if (is.null(y) && is.numeric(residuals) && length(residuals) == length(fitted)) {

@@ -23,9 +23,7 @@
 #' evaluate(model, spots[-(1:2000), ])$coverage
 #' @export
 observe <- function(object, newdata, y = NULL, ...) {
-  if ((missing(object) || !is_ours(object)) && !is.null(answer <- masked_answer("observe"))) {
-    return(as_answered(answer))
-  }
+  forward_if(missing(object) || !is_ours(object), "observe")
   refuse_dots(...)
   if (missing(newdata)) abort("newdata is missing. Give the next rows, with their outcomes.")
   y <- new_outcome(object, newdata, y)

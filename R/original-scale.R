@@ -20,7 +20,7 @@ is_transformed <- function(object) {
 original_scale <- function(response, data) {
   name <- response$columns
   observed <- if (length(name) == 1) plain_column(as.data.frame(data)[[name]])
-  forward <- function(y) as.vector(eval(response$call, stats::setNames(list(y), name), response$env))
+  forward <- function(y) as.vector(eval(response$call, `names<-`(list(y), name), response$env))
   inverse <- if (is.numeric(observed)) numeric_inverse(forward, as.double(observed))
   inverse %||% abort(
     deparse1(response$call), " is not a monotone function of one numeric column, so cpstat cannot ",

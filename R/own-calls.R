@@ -7,6 +7,9 @@ call_of <- function(model) {
 
 # The namespaces of a model's predict() methods. Stored with it, they load in a new session.
 predict_homes <- function(model) {
+  if (class(model)[1] %in% c("lm", "glm")) {
+    return(list(environment(stats::lm)))
+  }
   methods <- lapply(.class2(model), utils::getS3method, f = "predict", optional = TRUE)
   lapply(Filter(is.function, methods), environment)
 }
@@ -26,7 +29,8 @@ call_environment <- function(model) {
   # mgcv forgets where its formula was written.
   home <- (if (!inherits(model, "gam")) attr(formula, ".Environment")) %||% user_frame()
   env <- new.env(parent = home)
-  copy_variables(Filter(function(name) !exists(name, home), all.vars(call_of(model))), user_frame(), env)
+  absent <- Filter(function(name) !exists(name, home), all.vars(call_of(model)))
+  copy_variables(absent, user_frame(), env)
   env
 }
 
@@ -73,8 +77,12 @@ per_row_argument <- function(name, code, data, env) {
   names_columns <- length(others) < length(all.vars(code))
   values <- if (names_columns) others else list(attempt(eval(code, env)))
   is_rows <- function(value) {
-    if (is.list(value)) !is.object(value) || is.data.frame(value) else is.atomic(value) &&
-      length(value) > 1
+    if (is.list(value)) {
+      !is.object(value) || is.data.frame(value)
+    } else {
+      is.atomic(value) &&
+        length(value) > 1
+    }
   }
   lost <- !names_columns && !is.null(code) && any(vapply(others, is.null, NA))
   if (lost || any(vapply(values, is_rows, NA))) {

@@ -45,7 +45,7 @@ some_columns <- function(table, names) {
 adapter_for <- function(model, input, table, env) {
   formula <- input$formula
   if (!is.null(formula)) {
-    offered <- setdiff(names(table), if (is_string(input$groups)) input$groups)
+    offered <- except(names(table), if (is_string(input$groups)) input$groups)
     formula <- stats::formula(stats::terms(formula, data = table[offered], simplify = TRUE))
   }
   adapter <- with_classed_errors(model_adapter(model, table, formula = formula, env = env))
@@ -60,8 +60,8 @@ adapter_for <- function(model, input, table, env) {
   if (!length(adapter$columns)) abort("The model has no predictors. Give it at least one.")
   adapter$features <- adapter$features %||% adapter$columns
   outcome <- own_outcome(adapter, input, table)
-  columns <- intersect(all.vars(outcome), names(table))
-  if (!length(columns) || length(intersect(columns, adapter$columns)) == length(columns)) {
+  columns <- only(all.vars(outcome), names(table))
+  if (!length(columns) || length(only(columns, adapter$columns)) == length(columns)) {
     abort("data has no column for the model's outcome, ", deparse1(outcome), ".")
   }
   from <- attr(formula %||% adapter[["formula"]], ".Environment")
@@ -80,7 +80,7 @@ own_outcome <- function(adapter, input, table) {
       if (is.call(adapter$outcome)) ' For its own scale, predict with scale = "original".'
     )
   }
-  others <- setdiff(names(table), c(adapter$columns, if (is_string(input$groups)) input$groups))
+  others <- except(names(table), c(adapter$columns, if (is_string(input$groups)) input$groups))
   given %||% adapter$outcome %||% if (length(others) == 1) as.name(others) else abort(
     "This model does not say what its outcome is. Name it with a formula, as in ",
     "calibrate(model, price ~ ., data)."
@@ -110,8 +110,9 @@ own_plan <- function(model, input, table, refits, env = NULL) {
   plan <- list(adapter = adapter, template = column_types(table, adapter$columns))
   if (refits && is.null(adapter$refit)) plan$own_call <- own_call(model, adapter, table, env)
   if (refits) plan$table <- table
-  plan$checked <- has_plain_terms(model, adapter)
-  plan$model <- if (plan$checked) model else with_enclosed_formulas(model, names(table))
+  plain <- has_plain_terms(model, adapter)
+  plan$checked <- plain || isTRUE(adapter$row_wise)
+  plan$model <- if (plain) model else with_enclosed_formulas(model, names(table))
   list2env(plan, parent = emptyenv())
 }
 
@@ -192,7 +193,7 @@ class_columns <- function(found) {
 held_model <- function(model, plan, rows, trained_here) {
   adapter <- plan$adapter
   held <- list(
-    model = model, homes = predict_homes(model),
+    model = model, homes = plan$homes %||% (plan$homes <- predict_homes(model)),
     levels = known_levels(model, adapter, rows, trained_here),
     inverse = if (!is.null(adapter[["inverse"]])) adapter[["inverse"]](model, rows)
   )
@@ -211,14 +212,14 @@ require_own_rows <- function(plan, held, rows) {
 has_plain_terms <- function(model, adapter) {
   right <- adapter[["formula"]][[3]]
   !is.null(right) && inherits(model, c("lm", "merMod")) && is.null(call_of(model)$offset) &&
-    all(setdiff(all.names(right), adapter$columns) %in% joining_operators)
+    all(except(all.names(right), adapter$columns) %in% joining_operators)
 }
 
 # Columns that differ from those of fitting are made like them, since a model may read a factor by
 # its codes. The rest are left alone.
 as_model_knows <- function(rows, template) {
   meaning <- function(x) {
-    if (is.numeric(x) && !is.object(x)) {
+    if (is_plain_number(x)) {
       return("numbers")
     }
     list(class(x), attr(x, "levels"), attr(x, "tzone"), attr(x, "units"))
@@ -257,7 +258,7 @@ numbered_rows <- function(plan, numbers) {
   # Only a transductive predictor mixes the two, and it fits on both.
   require_columns(new, c(plan$adapter$fit_columns, plan$own_call$columns), "newdata")
   old <- taken(plan$table, "training", !is_new)
-  shared <- setdiff(intersect(names(old), names(new)), plan$adapter$response$columns)
+  shared <- except(only(names(old), names(new)), plan$adapter$response$columns)
   shared <- union(shared, plan$adapter$columns)
   both <- vctrs::vec_rbind(old, as_model_knows(new, column_types(old, shared)))
   vctrs::vec_slice(both, order(c(which(!is_new), which(is_new))))
@@ -313,12 +314,16 @@ ask_own_model <- function(plan, held, what, numbers, classes) {
   if (!is.null(key) && !is.null(answers[[key]])) {
     return(answers[[key]])
   }
-  rows <- numbered_rows(plan, numbers)
+  found <- ask_own_rows(plan, held, what, numbered_rows(plan, numbers), classes)
+  if (!is.null(key)) answers[[key]] <- found
+  found
+}
+
+ask_own_rows <- function(plan, held, what, rows, classes = NULL) {
   found <- with_seed(1, own_answer(plan, held, what, rows, classes))
   if (NROW(found) != nrow(rows)) {
     abort("The model gave ", NROW(found), " predictions for ", nrow(rows), " rows.")
   }
-  if (!is.null(key)) answers[[key]] <- found
   found
 }
 
@@ -353,7 +358,7 @@ own_answer <- function(plan, held, what, rows, classes) {
 
 own_predictions <- function(plan, held, rows, predict = plan$adapter$predict) {
   ask <- function(rows) predict(held$model, rows)
-  found <- ask(with_stand_ins(as_model_knows(rows, plan$template), held$levels, ask))
+  found <- ask_with_stand_ins(as_model_knows(rows, plan$template), held$levels, ask)
   if (is.null(held$inverse)) found else held$inverse(found)
 }
 

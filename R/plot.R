@@ -23,7 +23,7 @@ plot.cpstat_result <- function(x, which = NULL, figure = NULL, ..., main = NULL,
   several <- length(charts) > 1
   style <- list(...)
   if (length(unknown <- setdiff(names2(style), names(graphics::par(no.readonly = TRUE))))) {
-    abort("Unused argument: ", quoted(unknown), ". See ?par for those that plot() takes.", kind = "type")
+    abort("Unused argument: ", quoted(unknown), ". See ?plot.cpstat_result.", kind = "type")
   }
   saved <- graphics::par(c("mfrow", "cex", "mex", "mar", "mgp", "tcl", "oma", "las", names(style)))
   # Setting mfrow or oma would restart a layout of the user's own, which one chart can join.

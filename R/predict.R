@@ -5,8 +5,14 @@
 #' those of each component of an aggregated predictor.
 #'
 #' @param object A fitted [predictor][predictors]. `predict()` also takes a fitted learner.
-#' @param newdata A data frame or matrix. Columns are matched by name, and factor levels by text.
-#' @param alpha The miscoverage: 0.1 asks for 90% coverage.
+#' @param newdata A data frame or matrix. Columns are matched by name, and factor levels by text. A
+#'   row that is too incomplete to be predicted gets `NA`.
+#' @param new_data tidymodels' name for `newdata`.
+#' @param scale For an outcome such as `log(y)`: `"model"` keeps that scale, and `"original"` turns
+#'   predictions and intervals back to `y`, which covers the same rows. Any monotone function of one
+#'   column can be turned back.
+#' @param alpha The miscoverage: 0.1 asks for 90% coverage. Sets and intervals take several, and are
+#'   then a long table with the columns `.row` and `.alpha`.
 #' @param y The outcomes. Without them, a classifier gives a column of p-values per class, and the
 #'   other uses take them from `newdata` by the model's formula.
 #' @param smooth Whether to break ties at random. If not, a row gets the same answer in any batch.
@@ -159,9 +165,7 @@ predict_quantiles <- function(object, newdata, levels = c(0.05, 0.5, 0.95)) {
 #' cost(transductive_cp(Species ~ ., iris, sklearn("naive_bayes.GaussianNB")), 1000)
 #' @export
 cost <- function(object, n_rows, ...) {
-  if ((missing(object) || !is_ours(object)) && !is.null(answer <- masked_answer("cost"))) {
-    return(as_answered(answer))
-  }
+  forward_if(missing(object) || !is_ours(object), "cost")
   refuse_dots(...)
   call_method(require_fitted(object), "cost", n_rows = n_rows)
 }
@@ -176,7 +180,9 @@ on_rows <- function(object, verb, newdata, arguments = list()) {
 
 # Only some predictors take some arguments, so those left at their defaults are not sent.
 changed <- function(arguments, f) {
-  arguments[!mapply(identical, arguments, formals(f)[names(arguments)])]
+  defaults <- formals(f)
+  is_default <- function(name) identical(arguments[[name]], defaults[[name]])
+  arguments[!vapply(names(arguments), is_default, NA)]
 }
 
 by_class <- function(object, matrix) {

@@ -83,12 +83,13 @@ at_levels <- function(found, newdata, finish) {
   levels <- lapply(found, finish)
   rows <- seq_len(nrow(levels[[1]]))
   long <- do.call(rbind, lapply(unname(levels), function(level) {
-    new_table(c(list(.row = rows, .alpha = rep(attr(level, "alpha"), length(rows))), level), length(rows))
+    alpha <- rep(attr(level, "alpha"), length(rows))
+    new_table(c(list(.row = rows, .alpha = alpha), level), length(rows))
   }))
   structure(
     long,
-    headings = c(vapply(levels, heading_of, ""), notes_of(levels[[1]])),
-    guarantee = lapply(levels, attr, "guarantee"), class = c("cpstat_levels", "data.frame")
+    parts = levels, guarantee = lapply(levels, attr, "guarantee"),
+    class = c("cpstat_levels", "data.frame")
   )
 }
 
@@ -103,7 +104,8 @@ as.data.frame.cpstat_levels <- as.data.frame.cpstat_predictions
 
 #' @export
 print.cpstat_levels <- function(x, ..., n = 10) {
-  writeLines(strwrap(attr(x, "headings"), 88))
+  levels <- attr(x, "parts")
+  writeLines(strwrap(c(vapply(levels, heading_of, ""), notes_of(levels[[1]])), 88))
   print_head(as.data.frame(x), n, ...)
   invisible(x)
 }

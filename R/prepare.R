@@ -21,10 +21,10 @@ reads_trees <- function(predictor, input, verb) {
     (uses_own_rows(predictor) || by_trees || !is.null(input$formula %||% input[["x"]]))
 }
 
-# The `design` that a model keeps; the same with what only fitting needs, as `given`; and the `plans`
-# of those predictors that hold the user's own model.
+# The `design` that a model keeps; the same with what only fitting needs, as `given`; and the
+# `plans` of those predictors that hold the user's own model.
 prepare <- function(predictors, input, verb, wanted = character(), earlier = NULL) {
-  wanted <- c(wanted, unlist(lapply(predictors, wanted_columns)))
+  wanted <- unique(c(wanted, unlist(lapply(predictors, wanted_columns))))
   given <- input$data %||% input[["x"]]
   table <- own_table(given, if (is.null(input$data)) "x" else "data")
   models <- lapply(predictors, function(predictor) {
@@ -71,9 +71,7 @@ own_y <- function(y, n) {
 
 with_forest_formula <- function(predictors, input) {
   forest <- innermost_estimator(predictors[[1]])
-  if (length(predictors) > 1 || !is_forest(forest)) {
-    abort("Give a formula such as y ~ . with data, or else x and y.")
-  }
+  if (length(predictors) > 1 || !is_forest(forest)) refuse_input()
   adapter <- adapter_for(forest, input, own_table(input$data, "data"), user_frame())
   right <- Reduce(function(a, b) call("+", a, b), lapply(adapter$columns, as.name))
   input$formula <- rlang::new_formula(adapter$response$call, right, adapter$response$env)
@@ -97,10 +95,13 @@ complete_rows <- function(input, table, plans, only_own) {
   if (identical(rule, "na.pass") || (is.null(rule) && !length(plans))) {
     return(everything)
   }
+  if (is.null(rule) && !anyNA(list(table, input[["y"]], input$groups), recursive = TRUE)) {
+    return(everything)
+  }
   features <- unlist(lapply(plans, function(plan) plan$adapter$features))
   outcomes <- if (length(plans)) plans[[1]]$adapter$response$columns
   if (!only_own && is.null(input$formula)) {
-    features <- setdiff(names(table), outcomes)
+    features <- except(names(table), outcomes)
   } else if (!only_own) {
     features <- c(features, all.vars(feature_terms(input$formula, as_table(table, "data"))))
     outcomes <- all.vars(input$formula[[2]])
@@ -120,18 +121,20 @@ own_design <- function(input, table, adapters, wanted) {
   each <- function(name) unique(unlist(lapply(adapters, `[[`, name)))
   response <- adapters[[1]]$response
   given <- input$data %||% input[["x"]]
-  travels <- function(name) is.atomic(column <- plain_column(table[[name]])) && !is.complex(column)
+  travels <- function(name) {
+    typeof(plain_column(.subset2(table, name))) %in% c("logical", "integer", "double", "character")
+  }
   features <- Filter(travels, each("features"))
-  others <- setdiff(intersect(wanted, names(table)), c(features, response$columns))
+  others <- except(only(wanted, names(table)), c(features, response$columns))
   x <- as_table(some_columns(table, c(features, others)), "data")
-  for (name in names(Filter(is.object, x))) x[[name]] <- with_local_zone(x[[name]])
+  for (name in names(x)[vapply(x, is.object, NA)]) x[[name]] <- with_local_zone(x[[name]])
   y <- response_values(response, table, "data")
   if (is.call(response$call)) require_row_wise(list(response$call), table, response$env)
   formulas <- lapply(adapters, function(adapter) adapter[["formula"]])
   list(
     x = x, y = plain_column(y), groups = group_values(input$groups, table),
-    response = if (is.null(input[["y"]])) response, features = setdiff(names(x), others),
-    columns = union(each("columns"), others), row_names = own_row_names(given),
+    response = if (is.null(input[["y"]])) response, features = except(names(x), others),
+    columns = unique(c(each("columns"), others)), row_names = own_row_names(given),
     factors = do.call(c, lapply(formulas, factor_terms)), factors_env = response$env,
     grouping = c(each("grouping"), if (is_string(input$groups)) input$groups),
     by_name = has_names(given), is_matrix = !is.data.frame(given)

@@ -3,7 +3,8 @@ request <- function(.target, ...) {
   given <- list(...)
   named <- nzchar(names2(given))
   wire <- to_python(python_call(.target, unname(given[!named]), given[named]))
-  reply <- bridge()$answer(wire)
+  bridge()
+  reply <- session$answer(wire)
   for (raised in reply$warnings) warn(raised$text, kind = unlist(raised$kinds))
   if (!is.null(reply$error)) abort(reply$error$text, kind = reply$error$kind)
   from_python(reply$value, reply$uses_r)
@@ -31,6 +32,7 @@ new_handle <- function(stored, uses_r) {
 # The Python object, which is rebuilt from its bytes after readRDS().
 live <- function(handle) {
   bridge()
+  if (!is.null(handle$whole)) make_whole(handle)
   if (reticulate::py_is_null_xptr(handle$live)) {
     rows <- if (handle$rows_apart) handle$rows
     handle$live <- request(
@@ -43,6 +45,7 @@ live <- function(handle) {
 # The arguments of the function that calls this one.
 own_arguments <- function(but = character()) {
   caller <- sys.parent()
-  names <- setdiff(names(formals(sys.function(caller))), c(but, "..."))
-  lapply(stats::setNames(nm = names), get, envir = sys.frame(caller))
+  names <- except(names(formals(sys.function(caller))), c(but, "..."))
+  names(names) <- names
+  lapply(names, get, envir = sys.frame(caller))
 }

@@ -17,12 +17,14 @@ new_result <- function(fields, name, text, handle) {
 #'
 #' @param x,object A result, or a fitted predictor.
 #' @param part For a comparison: `"summary"`, `"differences"` or `"runs"`. For an audit:
-#'   `"checks"`, `"answers"`, or `"subgroups"`, which has the weakest first.
+#'   `"checks"`, `"answers"`, or `"subgroups"`, which has the weakest first. A check has the first
+#'   and the last of those.
 #' @param row.names,optional Not used.
-#' @param newdata,alpha As in [predict_interval()].
+#' @param newdata,new_data,alpha As in [predict_interval()].
 #' @param ... Passed by `tidy()` to `as.data.frame()`, and by `augment()` to the prediction.
 #' @return A data frame or a list. `augment()` adds `.fitted`, and either `.lower` and `.upper` or
-#'   `.set` and `.size`.
+#'   `.set` and `.size`; with several levels, as `.lower_90` and so on. `tidy()` of an audit has
+#'   Holm's `adj.p.value`.
 #' @seealso [plot.cpstat_result()]
 #' @examples
 #' rows <- sample(nrow(quakes), 600)

@@ -54,6 +54,7 @@ bridge <- function() {
     entry <- start_python()
     entry$connect(run_callback, serialize(run_script, NULL))
     reg.finalizer(session, function(session) session$bridge$stop_workers(), onexit = TRUE)
+    session$answer <- entry$answer
     session$bridge <- entry
   }
   session$bridge

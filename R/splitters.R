@@ -17,8 +17,8 @@ adapt_splitter <- function(splitter, design) {
   }
   if (!is.list(pairs) || !all(vapply(pairs, is_pair, NA))) {
     abort(
-      "splitter must come from rsample, as vfold_cv(data) does, or from sklearn(); or be a list of ",
-      "list(training rows, calibration rows), with rows counted from 1 to ", count_text(n), "."
+      "splitter must come from rsample, as vfold_cv(data) does, or from sklearn(); or be a list ",
+      "of list(training rows, calibration rows), with rows counted from 1 to ", count_text(n), "."
     )
   }
   from_zero <- function(rows) per_row(match(rows[rows %in% kept], kept) - 1L)
@@ -36,7 +36,8 @@ resample_rows <- function(resamples, design, kept) {
   theirs <- resamples$splits[[1]]$data
   shared <- intersect(c(design$response$columns, names(design$x)), names(theirs))
   same <- function(name) {
-    identical(as.vector(plain_column(theirs[[name]]))[kept], as.vector(plain_column(design$given[[name]])))
+    values <- function(table) as.vector(plain_column(table[[name]]))
+    identical(values(theirs)[kept], values(design$given))
   }
   shared <- Filter(function(name) is.null(dim(theirs[[name]])), shared)
   if (nrow(theirs) != length(kept) + length(design$omitted) || !all(vapply(shared, same, NA))) {

@@ -24,11 +24,8 @@ compare <- function(predictors, formula = NULL, data = NULL, alpha = 0.1, groups
                     weights = NULL, n_splits = 20, test_size = 0.25, n_jobs = NULL,
                     scheduler = NULL, checkpoint = NULL, progress = FALSE, random_state = NULL,
                     x = NULL, y = NULL, na.action = NULL, ...) {
-  if (missing(predictors) || !is_ours(predictors) && !any(vapply(as.list(predictors), is_ours, NA))) {
-    if (!is.null(answer <- masked_answer("compare"))) {
-      return(as_answered(answer))
-    }
-  }
+  holds_ours <- function(x) is_ours(x) || (is.list(x) && any(vapply(x, is_ours, NA)))
+  forward_if(missing(predictors) || !holds_ours(predictors), "compare")
   refuse_dots(...)
   if (inherits(predictors, "cpstat_predictor")) predictors <- list(predictors)
   for (predictor in predictors) require_predictor(predictor, "Each of predictors")
@@ -51,9 +48,7 @@ compare <- function(predictors, formula = NULL, data = NULL, alpha = 0.1, groups
 #' @rdname compare
 #' @export
 tables <- function(comparison, ...) {
-  if ((missing(comparison) || !is_ours(comparison)) && !is.null(answer <- masked_answer("tables"))) {
-    return(as_answered(answer))
-  }
+  forward_if(missing(comparison) || !is_ours(comparison), "tables")
   refuse_dots(...)
   require_class(comparison, "cpstat_comparison", "comparison", "the result of compare()")
   request(operation("tables"), comparison)

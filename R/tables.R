@@ -15,6 +15,9 @@ as_table <- function(x, argument) {
 
 # A matrix among the columns becomes several, named as model.matrix() names them.
 spread <- function(columns) {
+  if (length(columns) && all(lengths(lapply(columns, dim)) < 2)) {
+    return(columns[seq_along(columns)])
+  }
   pieces <- Map(function(column, name) {
     if (length(dim(column)) < 2) {
       return(stats::setNames(list(column), name))

@@ -72,18 +72,16 @@ augment.cpstat_predictor <- function(x, newdata, alpha = 0.1, ..., new_data) {
   if (!missing(new_data)) newdata <- new_data
   classify <- require_fitted(x)$task == "classification"
   found <- (if (classify) predict_set else predict_interval)(x, newdata, alpha, ...)
-  found <- as.data.frame(found)
-  rows <- seq_len(NROW(newdata))
-  added <- list(.fitted = if (classify) quietly(stats::predict(x, newdata)) else found$prediction[rows])
-  for (i in seq_along(alpha)) {
-    level <- found[(i - 1) * length(rows) + rows, if (length(alpha) > 1) -(1:2) else TRUE, drop = FALSE]
-    if (classify) level <- structure(level, classes = x$classes, class = c("cpstat_predictions", "data.frame"))
+  levels <- attr(found, "parts") %||% list(found)
+  fitted <- if (classify) quietly(stats::predict(x, newdata)) else levels[[1]]$prediction
+  added <- list(.fitted = fitted)
+  for (level in levels) {
     columns <- if (classify) {
       list(.set = level$labels, .size = level$sizes)
     } else {
       list(.lower = level$lower, .upper = level$upper)
     }
-    suffix <- if (length(alpha) > 1) paste0("_", signif(100 * (1 - alpha[i]), 10))
+    suffix <- if (length(levels) > 1) paste0("_", signif(100 * (1 - attr(level, "alpha")), 10))
     added[paste0(names(columns), suffix)] <- columns
   }
   if (!is.data.frame(newdata)) newdata <- as_table(newdata, "newdata")

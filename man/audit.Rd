@@ -25,10 +25,10 @@ its relatives.}
 
 \item{significance}{The chance of a false alarm.}
 
-\item{by}{Groups to compare: columns of the test rows by name or position, a value per row, or a
-named list or data frame of such values.}
+\item{by}{Groups to compare: a formula such as \code{~ site + stage}, columns of the test rows by name
+or position, a value per row, or a named list or data frame of such values.}
 
-\item{time}{When each row happened: a column, or a number or date per row.}
+\item{time}{When each row happened: a column, a formula, or a number or date per row.}
 
 \item{also}{Checks that were run apart, such as a \code{\link[=disagreement_curve]{disagreement_curve()}}, and checks of your own
 by name. Such a check is a function of the evidence, which has \code{covered}, \code{p_values}, \code{sizes},

@@ -30,7 +30,7 @@ its relatives.}
 
 \item{confidence}{A fit that covers less is certified with a chance of at most one minus this.}
 
-\item{time}{When each row happened: a column, or a number or date per row.}
+\item{time}{When each row happened: a column, a formula, or a number or date per row.}
 
 \item{horizon}{For forecasts, how many distinct times ahead they were made. By default 1, or an
 online predictor's own.}

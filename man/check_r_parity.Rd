@@ -18,7 +18,8 @@ check_r_parity(
 )
 }
 \arguments{
-\item{formula, data}{A formula, such as \code{y ~ .}, and a data frame.}
+\item{formula, data}{A formula, such as \code{y ~ .}, and a data frame. An R model needs no formula,
+and may stand in its place.}
 
 \item{estimator}{A regression forest from \code{\link[=sklearn]{sklearn()}}. By default, one that matches R's settings.}
 

@@ -64,7 +64,7 @@ its relatives.}
 
 \item{significance}{The chance of a false alarm.}
 
-\item{time}{When each row happened: a column, or a number or date per row.}
+\item{time}{When each row happened: a column, a formula, or a number or date per row.}
 
 \item{horizon}{For forecasts, how many distinct times ahead they were made. By default 1, or an
 online predictor's own.}
@@ -73,8 +73,8 @@ online predictor's own.}
 
 \item{bins}{The number of bins for \code{"chi2"}, by default 10.}
 
-\item{by}{Groups to compare: columns of the test rows by name or position, a value per row, or a
-named list or data frame of such values.}
+\item{by}{Groups to compare: a formula such as \code{~ site + stage}, columns of the test rows by name
+or position, a value per row, or a named list or data frame of such values.}
 
 \item{min_cell_size}{The result names no value, and has no bin, with fewer rows than this. With 1
 it names everything, identifiers included.}

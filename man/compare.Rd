@@ -30,12 +30,13 @@ tables(comparison, ...)
 \arguments{
 \item{predictors}{A list of \link{predictors}, best named. Only their settings are used.}
 
-\item{formula, data}{A formula, such as \code{y ~ .}, and a data frame.}
+\item{formula, data}{A formula, such as \code{y ~ .}, and a data frame. An R model needs no formula,
+and may stand in its place.}
 
 \item{alpha}{The miscoverage.}
 
-\item{groups}{Rows with the same value are kept together. A value per row, or the name of a
-column, which \code{.} then leaves out.}
+\item{groups}{Rows with the same value are kept together. A value per row, a formula such as
+\code{~id}, or the name of a column, which \code{.} then leaves out.}
 
 \item{weights}{A function of \code{x}. Test rows count by it, to judge performance under a shift.}
 
@@ -53,6 +54,10 @@ column, which \code{.} then leaves out.}
 \item{random_state}{A seed. By default it is drawn from R's stream, so \code{\link[=set.seed]{set.seed()}} governs it.}
 
 \item{x, y}{In place of a formula: a data frame or matrix of features, and the outcome.}
+
+\item{na.action}{\code{na.omit} or \code{na.exclude} leaves out incomplete rows, \code{na.fail} refuses them,
+and \code{na.pass} gives them to the estimator, as is the default for a learner. For an R model, the
+default leaves out those that it cannot use, with a warning. New rows with such gaps get \code{NA}.}
 
 \item{...}{For a \link[=cpstat-package]{function of the same name} in another package.}
 

@@ -9,15 +9,20 @@
 Builds inductive, transductive and aggregated conformal predictors, and out-of-bag and jackknife intervals, around R's models or those of 'scikit-learn'. Audits these, or anyone's, with tests whose own error rates are known, and says what to do about a broken promise. The computations are those of the 'Python' package of the same name, which is included.
 }
 \details{
-Fit one of the \link{predictors} around a \link[=learners]{learner}, call \code{\link[=predict_interval]{predict_interval()}} or
+\code{\link[=calibrate]{calibrate()}} a fitted model, or fit one of the \link{predictors} around a model or a
+\link[=learners]{learner}. Then call \code{\link[=predict_interval]{predict_interval()}} or
 \code{\link[=predict_set]{predict_set()}}, and \code{\link[=audit]{audit()}} what it does on held-out rows.
 
 Errors have the class \code{cpstat_error}, and one of \code{cpstat_value_error}, \code{cpstat_type_error},
 \code{cpstat_file_error}, \code{cpstat_setup_error}, \code{cpstat_restore_error} or \code{cpstat_other_error}.
 Warnings have the class \code{cpstat_warning}, and one of \code{cpstat_result_warning},
 \code{cpstat_learner_warning} or \code{cpstat_version_warning}. A result warning about copied rows, a
-code such as -999 or an unseen level is also a \code{cpstat_copies_warning}, a
-\code{cpstat_missing_code_warning} or a \code{cpstat_level_warning}.
+code such as -999, an unseen level or rows left out is also a \code{cpstat_copies_warning}, a
+\code{cpstat_missing_code_warning}, a \code{cpstat_level_warning} or a \code{cpstat_omitted_warning}.
+
+\code{\link[=tables]{tables()}}, \code{\link[=cost]{cost()}}, \code{\link[=observe]{observe()}}, \code{\link[=plan]{plan()}} and \code{\link[=compare]{compare()}} share their names with functions of
+data.table, dials, infer, future and testthat. If cpstat is attached last, a call that is not for
+it goes on to the function that it masks. Otherwise write \code{cpstat::observe()}.
 }
 \author{
 \strong{Maintainer}: The cpstat authors \email{cpstat@example.org}

@@ -21,10 +21,11 @@ disagreement_curve(
 \arguments{
 \item{predictor}{A \code{\link[=cross_cp]{cross_cp()}}, \code{\link[=bootstrap_cp]{bootstrap_cp()}} or \code{\link[=aggregated_cp]{aggregated_cp()}}.}
 
-\item{formula, data}{A formula, such as \code{y ~ .}, and a data frame.}
+\item{formula, data}{A formula, such as \code{y ~ .}, and a data frame. An R model needs no formula,
+and may stand in its place.}
 
-\item{groups}{Rows with the same value are kept together. A value per row, or the name of a
-column, which \code{.} then leaves out.}
+\item{groups}{Rows with the same value are kept together. A value per row, a formula such as
+\code{~id}, or the name of a column, which \code{.} then leaves out.}
 
 \item{sizes}{Numbers of training rows. By default five, doubling up to four fifths of the rows.}
 
@@ -35,6 +36,10 @@ column, which \code{.} then leaves out.}
 \item{random_state}{A seed. By default it is drawn from R's stream, so \code{\link[=set.seed]{set.seed()}} governs it.}
 
 \item{x, y}{In place of a formula: a data frame or matrix of features, and the outcome.}
+
+\item{na.action}{\code{na.omit} or \code{na.exclude} leaves out incomplete rows, \code{na.fail} refuses them,
+and \code{na.pass} gives them to the estimator, as is the default for a learner. For an R model, the
+default leaves out those that it cannot use, with a warning. New rows with such gaps get \code{NA}.}
 }
 \value{
 A \link[=checks]{check}, which \code{audit(evidence, also = )} can show.

@@ -33,11 +33,13 @@ evaluate_distribution(
 \arguments{
 \item{x, object}{A fitted \link[=predictors]{predictor}.}
 
-\item{newdata}{A data frame or matrix. Columns are matched by name, and factor levels by text.}
+\item{newdata}{A data frame or matrix. Columns are matched by name, and factor levels by text. A
+row that is too incomplete to be predicted gets \code{NA}.}
 
 \item{y}{The true outcomes. By default they are taken from \code{newdata} by the model's formula.}
 
-\item{alpha}{The miscoverage: 0.1 asks for 90\% coverage.}
+\item{alpha}{The miscoverage: 0.1 asks for 90\% coverage. Sets and intervals take several, and are
+then a long table with the columns \code{.row} and \code{.alpha}.}
 
 \item{...}{Not used.}
 

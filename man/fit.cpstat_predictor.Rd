@@ -34,27 +34,36 @@ calibrate(
 \method{update}{cpstat_predictor}(object, formula = NULL, ...)
 }
 \arguments{
-\item{object}{A predictor. \code{fit()} also takes a \link[=learners]{learner}.}
+\item{object}{A predictor. \code{calibrate()} also takes a fitted model, and \code{fit()} a
+\link[=learners]{learner}.}
 
-\item{formula, data}{A formula, such as \code{y ~ .}, and a data frame.}
+\item{formula, data}{A formula, such as \code{y ~ .}, and a data frame. An R model needs no formula,
+and may stand in its place.}
 
 \item{...}{For \code{update()}, arguments of the constructor, by name. A formula may use \code{.} for what
-was there before.}
+was there before. For \code{calibrate()} of a model, arguments of \code{\link[=inductive_cp]{inductive_cp()}}.}
 
 \item{x, y}{In place of a formula: a data frame or matrix of features, and the outcome.}
 
-\item{groups}{Rows with the same value are kept together. A value per row, or the name of a
-column, which \code{.} then leaves out.}
+\item{groups}{Rows with the same value are kept together. A value per row, a formula such as
+\code{~id}, or the name of a column, which \code{.} then leaves out.}
+
+\item{na.action}{\code{na.omit} or \code{na.exclude} leaves out incomplete rows, \code{na.fail} refuses them,
+and \code{na.pass} gives them to the estimator, as is the default for a learner. For an R model, the
+default leaves out those that it cannot use, with a warning. New rows with such gaps get \code{NA}.}
 }
 \value{
 A fitted predictor or learner.
 }
 \description{
-Constructors fit at once, so these are needed only for a predictor that was made without data.
+\code{calibrate(model, data)} makes an inductive predictor from a \link[=model_adapter]{fitted model} and
+rows that played no part in fitting or tuning it. The model supplies the outcome and the
+predictors. Constructors fit at once, so \code{fit()} is only for a predictor that was made without
+data.
 }
 \details{
-\code{calibrate()} uses an estimator that is already fitted. \code{\link[=inductive_cp]{inductive_cp()}} then needs rows that the
-estimator has never seen. \code{\link[=forest_oob]{forest_oob()}} and \code{\link[=jackknife_plus_ab]{jackknife_plus_ab()}} need the forest's own training
+\code{calibrate()} also takes a predictor around a fitted estimator. \code{\link[=forest_oob]{forest_oob()}} and
+\code{\link[=jackknife_plus_ab]{jackknife_plus_ab()}} then need the forest's own training
 rows, in their order, and a forest fitted with \code{keep.inbag = TRUE}.
 
 A fitted model is refused if cpstat's predictions differ from its own, or if it models another
@@ -68,7 +77,7 @@ A model keeps its training data for that.
 \examples{
 rows <- sample(nrow(quakes), 500)
 linear <- lm(stations ~ poly(mag, 2), quakes[rows, ])
-model <- calibrate(inductive_cp(r_learner(linear)), stations ~ ., quakes[-rows, ])
+model <- calibrate(linear, quakes[-rows, ])
 update(model, mondrian = "prediction", mondrian_bins = 3)
 
 fit(cv_plus(sklearn("linear_model.Ridge")), stations ~ ., quakes)

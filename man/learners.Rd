@@ -54,7 +54,8 @@ the class that it models.}
 A learner, for a predictor's \code{estimator} or for \link[=fit.cpstat_predictor]{fit()}.
 }
 \description{
-A learner is the model inside a conformal predictor, given as its \code{estimator}.
+A learner is a predictor's \code{estimator} that takes its columns from cpstat's formula. R's own
+\link[=model_adapter]{models and workflows} need none of these wrappers.
 }
 \details{
 \code{sklearn()} names a scikit-learn estimator, or any other part of that library, such as a
@@ -65,10 +66,10 @@ transformer.
 
 \code{r_forest_regressor()} and \code{r_forest_classifier()} grow forests with the randomForest package.
 
-\code{r_learner()} wraps any other R model. Its functions keep the values that their free variables
-have now. They run with a seed of their own, one at a time. \code{fit} must learn only from its
-arguments. Give the outcome a name that no feature has, such as \code{.outcome}; a feature that has
-the outcome's name is passed with \verb{_feature} added to it.
+\code{r_learner()} wraps functions that fit and predict. Its functions keep the values that their free
+variables have now. They run with a seed of their own, one at a time. \code{fit} must learn only from
+its arguments. Give the outcome a name that no feature has, such as \code{.outcome}; a feature that
+has the outcome's name is passed with \verb{_feature} added to it.
 
 With no \code{predict}, the model's own method is used, on the outcome's scale: a glm's link is
 undone, and so are \code{log()}, \code{sqrt()} and the like on the left of its formula. A scale that cannot

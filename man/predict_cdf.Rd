@@ -15,7 +15,8 @@ predict_quantiles(object, newdata, levels = c(0.05, 0.5, 0.95))
 \arguments{
 \item{object}{A fitted \link[=predictors]{predictor}. \code{predict()} also takes a fitted learner.}
 
-\item{newdata}{A data frame or matrix. Columns are matched by name, and factor levels by text.}
+\item{newdata}{A data frame or matrix. Columns are matched by name, and factor levels by text. A
+row that is too incomplete to be predicted gets \code{NA}.}
 
 \item{y, threshold}{One number, or one per row.}
 

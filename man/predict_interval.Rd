@@ -47,9 +47,11 @@ component_p_values(
 \arguments{
 \item{object}{A fitted \link[=predictors]{predictor}. \code{predict()} also takes a fitted learner.}
 
-\item{newdata}{A data frame or matrix. Columns are matched by name, and factor levels by text.}
+\item{newdata}{A data frame or matrix. Columns are matched by name, and factor levels by text. A
+row that is too incomplete to be predicted gets \code{NA}.}
 
-\item{alpha}{The miscoverage: 0.1 asks for 90\% coverage.}
+\item{alpha}{The miscoverage: 0.1 asks for 90\% coverage. Sets and intervals take several, and are
+then a long table with the columns \code{.row} and \code{.alpha}.}
 
 \item{epsilon, deflate}{For forest and jackknife predictors: move each end out by \code{epsilon}, or in
 if \code{deflate}. The result of \code{\link[=stability]{stability()}}, or one of its bounds, also sets the guarantee.}
@@ -62,7 +64,13 @@ if \code{deflate}. The result of \code{\link[=stability]{stability()}}, or one o
 set, except with that chance; with \code{mondrian}, in each category. Only \code{\link[=inductive_cp]{inductive_cp()}} without
 weights and \code{\link[=recalibrated_cp]{recalibrated_cp()}} take it. For the others, see \code{\link[=certify]{certify()}}.}
 
+\item{scale}{For an outcome such as \code{log(y)}: \code{"model"} keeps that scale, and \code{"original"} turns
+predictions and intervals back to \code{y}, which covers the same rows. Any monotone function of one
+column can be turned back.}
+
 \item{...}{Not used.}
+
+\item{new_data}{tidymodels' name for \code{newdata}.}
 
 \item{y}{The outcomes. Without them, a classifier gives a column of p-values per class, and the
 other uses take them from \code{newdata} by the model's formula.}

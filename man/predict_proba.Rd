@@ -12,7 +12,8 @@ predict_trees(object, newdata)
 \arguments{
 \item{object}{A \link[=learners]{learner} that has been through \link[=fit.cpstat_predictor]{fit()}.}
 
-\item{newdata}{A data frame or matrix. Columns are matched by name, and factor levels by text.}
+\item{newdata}{A data frame or matrix. Columns are matched by name, and factor levels by text. A
+row that is too incomplete to be predicted gets \code{NA}.}
 }
 \value{
 A matrix with a column per class, or for an R forest per tree.

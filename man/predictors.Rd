@@ -217,12 +217,13 @@ online_cp(
 )
 }
 \arguments{
-\item{formula, data}{A formula, such as \code{y ~ .}, and a data frame.}
+\item{formula, data}{A formula, such as \code{y ~ .}, and a data frame. An R model needs no formula,
+and may stand in its place.}
 
-\item{estimator}{A \link[=learners]{learner}, which decides between sets and intervals. \code{forest_oob()}
-also takes a randomForest or ranger forest fitted to these rows with \code{keep.inbag = TRUE}.
-\code{recalibrated_cp()} takes a \code{cross_cp()}, \code{bootstrap_cp()} or \code{aggregated_cp()}, and refits it:
-on that model's own rows and groups, if no others are given.}
+\item{estimator}{An R model, a workflow or a \link[=learners]{learner}, which decides between sets and
+intervals. \code{forest_oob()} also takes a randomForest or ranger forest fitted to these rows with
+\code{keep.inbag = TRUE}. \code{recalibrated_cp()} takes a \code{cross_cp()}, \code{bootstrap_cp()} or
+\code{aggregated_cp()}, and refits it: on that model's own rows and groups, if no others are given.}
 
 \item{calibration_size, holdout_size}{The share of rows set aside, or their number.}
 
@@ -233,23 +234,27 @@ the matrix of probabilities that gives a score in each cell. For intervals: \cod
 each list.}
 
 \item{mondrian}{Calibrate categories apart, so that each gets the guarantee: \code{"class"},
-\code{"prediction"}, columns by name or position, a function of \code{x}, or a list of these.}
+\code{"prediction"}, columns by name, position or formula, a function of \code{x}, or a list of these.}
 
 \item{mondrian_bins}{The number of equally filled bins, or their edges, for a prediction or a
 numeric column with over 20 values.}
 
 \item{weights}{For covariate shift: the density of new rows over that of these, as a column, a
-function of \code{x}, or the result of \code{\link[=estimate_weights]{estimate_weights()}}.}
+formula, a function of \code{x}, or the result of \code{\link[=estimate_weights]{estimate_weights()}}.}
 
 \item{random_state}{A seed. By default it is drawn from R's stream, so \code{\link[=set.seed]{set.seed()}} governs it.}
 
 \item{x, y}{In place of a formula: a data frame or matrix of features, and the outcome.}
 
-\item{groups}{Rows with the same value are kept together. A value per row, or the name of a
-column, which \code{.} then leaves out.}
+\item{groups}{Rows with the same value are kept together. A value per row, a formula such as
+\code{~id}, or the name of a column, which \code{.} then leaves out.}
 
 \item{cover}{With \code{groups}, what is promised the level: a random row of a random group
 (\code{"groups"}, which is exact), the share of all rows (\code{"rows"}, asymptotic), or \code{"both"}.}
+
+\item{na.action}{\code{na.omit} or \code{na.exclude} leaves out incomplete rows, \code{na.fail} refuses them,
+and \code{na.pass} gives them to the estimator, as is the default for a learner. For an R model, the
+default leaves out those that it cannot use, with a warning. New rows with such gaps get \code{NA}.}
 
 \item{scoring}{\code{"shared"} scores all rows with one refit; \code{"leave-one-out"} refits for each.}
 
@@ -261,8 +266,8 @@ column, which \code{.} then leaves out.}
 
 \item{ties}{Whether the components break ties with a \code{"shared"} draw or \code{"independent"} ones.}
 
-\item{splitter}{Splits of your own: a scikit-learn splitter from \code{\link[=sklearn]{sklearn()}}, or a list of
-\verb{list(training rows, calibration rows)}.}
+\item{splitter}{Splits of your own: resamples from rsample, a scikit-learn splitter from
+\code{\link[=sklearn]{sklearn()}}, or a list of \verb{list(training rows, calibration rows)}. Strata void the guarantee.}
 
 \item{resampling}{\code{"subsample"}, \code{"bootstrap"} or \code{"folds"}.}
 
@@ -292,7 +297,8 @@ A predictor. Once fitted, it is a list with \code{task}, \code{n_calibration}, \
 \code{effective_sample_size}.
 }
 \description{
-Each of these fits at once, from a formula and \code{data} or from \code{x} and \code{y}. Given no data, it
+Each of these fits at once: from an R model or workflow and \code{data}, as in \code{cv_plus(model, data)};
+or from a \link[=learners]{learner} with a formula and \code{data}, or \code{x} and \code{y}. Given no data, it
 returns the predictor unfitted, for \code{\link[=compare]{compare()}}, \code{\link[=calibrate]{calibrate()}} or \code{recalibrated_cp()}.
 }
 \details{
@@ -314,9 +320,17 @@ returns the predictor unfitted, for \code{\link[=compare]{compare()}}, \code{\li
 
 Every prediction carries its exact \code{guarantee}, with the conditions.
 }
+\section{R's own models}{
+
+A fitted model is fitted again by its own call, on your rows as they are. Its \code{weights}, \code{offset}
+and \code{subset} must come from columns. A workflow is fitted as a whole, recipe included. See
+\code{\link[=model_adapter]{model_adapter()}} for the kinds of model, and \code{\link[=fitted_models]{fitted_models()}} for the fits. If a fold lacks a
+level and its model has no answer for it, the fold's commonest level stands in.
+}
+
 \section{Formulas}{
 
-Rows with \code{NA} are kept, and reach the learner. Terms such as \code{poly(x, 2)}, \code{scale(x)} and
+A learner takes its columns from the formula. Terms such as \code{poly(x, 2)}, \code{scale(x)} and
 \code{splines::ns(x, 3)} are learned again on the training rows of each fit, so calibration rows never
 shape them. A term that would change with the batch, such as \code{I(x - mean(x))}, is an error. With
 a transformed outcome, intervals are on that scale. \verb{0 +} and \code{- 1} remove the intercept of a
@@ -330,6 +344,9 @@ rows <- sample(nrow(quakes), 700)
 forest <- sklearn("ensemble.RandomForestRegressor", n_estimators = 30)
 model <- forest_oob(stations ~ ., quakes[rows, ], forest)
 predict_interval(model, quakes[-rows, ], alpha = 0.1)
+
+counts <- glm(stations ~ mag + depth, quasipoisson, quakes[rows, ])
+predict_interval(cv_plus(counts, quakes[rows, ]), quakes[-rows, ])
 
 flowers <- cross_cp(Species ~ ., iris, sklearn("naive_bayes.GaussianNB"), n_folds = 5)
 predict_set(flowers, iris[c(1, 71, 134), ])

@@ -45,13 +45,15 @@
 \item{...}{Passed by \code{tidy()} to \code{as.data.frame()}, and by \code{augment()} to the prediction.}
 
 \item{part}{For a comparison: \code{"summary"}, \code{"differences"} or \code{"runs"}. For an audit:
-\code{"checks"}, \code{"answers"}, or \code{"subgroups"}, which has the weakest first.}
+\code{"checks"}, \code{"answers"}, or \code{"subgroups"}, which has the weakest first. A check has the first
+and the last of those.}
 
-\item{newdata, alpha}{As in \code{\link[=predict_interval]{predict_interval()}}.}
+\item{newdata, new_data, alpha}{As in \code{\link[=predict_interval]{predict_interval()}}.}
 }
 \value{
 A data frame or a list. \code{augment()} adds \code{.fitted}, and either \code{.lower} and \code{.upper} or
-\code{.set} and \code{.size}.
+\code{.set} and \code{.size}; with several levels, as \code{.lower_90} and so on. \code{tidy()} of an audit has
+Holm's \code{adj.p.value}.
 }
 \description{
 Audits, checks, evidence, comparisons and the other results are lists that cannot be changed.

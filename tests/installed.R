@@ -1,4 +1,4 @@
-# Run by `./run check`, on a package installed from its tarball, away from any checkout.
+# Run by `./run check`, on a package installed from git, away from any checkout.
 library(cpstat)
 stopifnot(startsWith(cpstat_status()$source, normalizePath(Sys.getenv("R_LIBS"))))
 
@@ -12,7 +12,7 @@ verdicts <- vapply(1:5, function(seed) {
   to_html(audit(evaluate(model, spam[-rows, ])), "spambase.html")$verdict
 }, "")
 stopifnot(sum(verdicts == "consistent") >= 3, file.size("spambase.html") > 0)
-cat("Installed from the tarball, it audits spambase:", toString(verdicts), "\n")
+cat("Installed from git, it audits spambase:", toString(verdicts), "\n")
 
 for (page in commandArgs(trailingOnly = TRUE)) {
   text <- paste(readLines(page), collapse = "\n")

@@ -142,7 +142,8 @@ test_that("every kind of model predicts as it does itself, also in a new process
         unname(rowSums(above, dims = 2) + 1) / (length(ours$scores) + 1)
       }
       own <- own[, colnames(ours$p)]
-      expect_true(all(rank(own, 1e-9) <= ours$p & ours$p <= rank(own, -1e-9)), label = label)
+      agrees <- rank(own, 1e-9) <= ours$p & ours$p <= rank(own, -1e-9)
+      expect_true(all(ifelse(is.na(own), is.na(ours$p), agrees)), label = label)
       chosen <- own[cbind(seq_along(ours$point), match(ours$point, colnames(own)))]
       expect_equal(chosen, unname(apply(own, 1, max)), label = label)
     }
@@ -379,4 +380,43 @@ test_that("what is not supported is called by its name", {
   wide$grid <- as.matrix(train[c("a", "b")])
   scores <- function(...) inductive_cp(..., ridge(), random_state = 1)$calibration_scores
   expect_equal(scores(y ~ grid, wide), scores(y ~ a + b, train))
+})
+
+test_that("intervals made before the whole predictor are those made by it", {
+  line <- lm(price ~ a + site, earlier)
+  for (score in c("auto", "signed", "upper", "lower")) {
+    for (rows in list(held, transform(held, price = round(price)))) {
+      model <- calibrate(line, rows, nonconformity = score)
+      stored <- unserialize(serialize(model, NULL))
+      ends <- function(model) {
+        list(predict_interval(model, later, c(0.1, 0.3)), predict_interval(model, later, delta = 0.1))
+      }
+      before <- ends(model)
+      expect_false(is.null(attr(model, "handle")$whole))
+      # Any mention of smoothing goes to the whole predictor.
+      whole <- function(...) as.data.frame(ask_about(model, "predict_interval", later, list(...)))
+      expect_identical(whole(smooth = FALSE, delta = 0.1), as.data.frame(before[[2]]))
+      expect_identical(whole(smooth = FALSE)$upper, before[[1]]$upper[1:40])
+      expect_identical(request(operation("afresh"), model)$calibration_scores, model$calibration_scores)
+      expect_identical(ends(stored)[[1]]$lower, before[[1]]$lower)
+      expect_identical(evaluate(stored, later)$p_values, evaluate(model, later)$p_values)
+    }
+  }
+})
+
+test_that("coverage is as promised with gaps, rare levels and a transformed outcome", {
+  withr::local_seed(1)
+  rows <- function(n) {
+    d <- data.frame(a = rnorm(n), kind = sample(letters[1:9], n, TRUE, 2^-(1:9)))
+    d$y <- exp(d$a + match(d$kind, letters) + rnorm(n))
+    transform(d, a = replace(a, a > 1.3, NA))
+  }
+  runs <- replicate(300, suppressWarnings({
+    model <- calibrate(lm(log(y) ~ a + kind, rows(30)), rows(45))
+    new <- rows(50)
+    ends <- predict_interval(model, new, 0.2, scale = "original")
+    n <- model$n_calibration
+    mean(ends$lower <= new$y & new$y <= ends$upper, na.rm = TRUE) - ceiling(0.8 * (n + 1)) / (n + 1)
+  }))
+  expect_lt(abs(mean(runs)), 4 * sd(runs) / sqrt(300))
 })

@@ -3,7 +3,7 @@
 from importlib import import_module
 from platform import python_version
 
-__version__ = "0.5.0"
+__version__ = "0.6.0"
 
 
 def versions() -> str:

@@ -20,7 +20,7 @@ def missing_codes(values: Array) -> dict[float, int]:
     span, or it is -99 or less where no other value is negative.
     """
     values = values[np.isfinite(values)]
-    if not len(values) or not np.isin([values.min(), values.max()], _CODES).any():
+    if not len(values) or not (values.min() in _CODES or values.max() in _CODES):
         return {}
     suspect = np.isin(values, _CODES)
     others = values[~suspect]

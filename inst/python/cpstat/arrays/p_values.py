@@ -32,6 +32,11 @@ def exact_alpha(alpha: Any) -> Fraction:
         raise ValueError(
             f"alpha is the share of errors allowed, strictly between 0 and 1; got {value:g}. {hint}"
         )
+    return _simplest_fraction(value)
+
+
+@lru_cache(256)
+def _simplest_fraction(value: float) -> Fraction:
     simple = Fraction(value).limit_denominator(10**9)
     return simple if 0 < simple < 1 and abs(simple - value) < 1e-15 else Fraction(value)
 

@@ -3,6 +3,7 @@
 import multiprocessing
 import warnings
 from contextlib import nullcontext
+from functools import cache
 from pkgutil import resolve_name
 from typing import Any
 
@@ -30,6 +31,7 @@ _WARNINGS = {
     MissingCodeWarning: "missing_code",
     CpstatWarning: "result",
 }
+_resolved = cache(resolve_name)
 
 
 class _Request:
@@ -56,7 +58,7 @@ class _Request:
         settings = dict(settings)
         self.uses_r |= wire["target"].startswith("cpstat.RForest")
         self._wants_workers |= settings.get("n_jobs") not in (None, 1)
-        return resolve_name(wire["target"]), arguments, settings
+        return _resolved(wire["target"]), arguments, settings
 
     def run(self, wire: Wire) -> Any:
         target, arguments, settings = self._parts(wire)

@@ -6,6 +6,7 @@ The bytes are there because a pointer does not survive saveRDS.
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, is_dataclass, replace
+from functools import lru_cache
 from inspect import getmembers
 from typing import Any
 
@@ -17,6 +18,7 @@ from cpstat.bridge.wording import message
 from cpstat.calibration.weights import EstimatedWeights
 from cpstat.checks.answers import as_first_stored
 from cpstat.evidence import Categories, Evidence
+from cpstat.guarantees import Guarantee
 from cpstat.models.r.host import RObject
 from cpstat.models.r.values import to_r
 from cpstat.results.audit import Audit
@@ -55,6 +57,11 @@ class Flattener:
             return {"type": "live", "value": value}
         if isinstance(value, RObject):
             return value.wire()
+        if isinstance(value, Guarantee):
+            return _guarantee(value)
+        return self.flattened(value)
+
+    def flattened(self, value: Any) -> Any:
         if isinstance(value, Evidence):
             value = replace(value, method=replace(value.method, language="r"))
         if isinstance(value, Evidence | Comparison):
@@ -67,6 +74,12 @@ class Flattener:
             return wire
         apart = isinstance(value, Evidence) and any(value.X is table for table in self._tables)
         return wire | {"handle": store(value, apart), "text": _text(value)}
+
+
+@lru_cache(64)
+def _guarantee(value: Guarantee) -> Any:
+    """Every prediction carries one, and a simulation's are all alike."""
+    return Flattener([]).flattened(value)
 
 
 def _calls_in_r(provenance: Mapping[str, Any]) -> dict[str, Any]:

@@ -72,6 +72,8 @@ def as_column(values: Any, name: str, n: int, table: str = "X") -> Array:
             f"{name} must have one value for each of the {n:,} rows of {table}; "
             f"its shape is {np.shape(values)}."
         )
+    if type(values) is np.ndarray and values.dtype.kind in "biuf" and not np.isnan(values).any():
+        return values
     column = pd.Series(values)
     if missing := int(column.isna().sum()):
         raise ValueError(

@@ -439,13 +439,18 @@ class ConformalPredictor(BaseEstimator):
         if classify and classes is None:
             classes = distinct_labels(data.y)
         engine = self._build(data, classes, verb)
+        copied = self._remember(data, classify)
+        self._keep(engine, verb)
+        return copied
+
+    def _remember(self, data: Data, classify: bool) -> Array | None:
+        """Keep what an audit will compare the test rows with."""
         rng = stream(self.seed_, "reference")
         sample = data[rng.permutation(Units(data, rng).representatives)[:MOST_ROWS]]
         self._reference = Reference.of(sample.X, sample.y, classify)
         seen = SeenRows.of(row_hashes(data.X, data.y), data.groups)
         copied = suspect_copies(data, seen)
         self._seen = replace(seen, suspect=copied is not None)
-        self._keep(engine, verb)
         return copied
 
     def _keep(self, engine: Any, verb: str) -> None:

@@ -4,13 +4,15 @@
 # Runs `code` and puts the session's random state back. Even predict() draws, to break ties.
 with_seed <- function(seed, code) {
   saved <- globalenv()$.Random.seed
-  kinds <- RNGkind()
+  # A saved state holds its generator's kinds.
+  kinds <- if (is.null(saved)) RNGkind()
   on.exit({
-    suppressWarnings(do.call(RNGkind, as.list(kinds)))
     if (is.null(saved)) {
+      suppressWarnings(do.call(RNGkind, as.list(kinds)))
       rm(".Random.seed", envir = globalenv())
     } else {
       assign(".Random.seed", saved, envir = globalenv())
+      RNGkind()
     }
   })
   set.seed(seed, kind = "Mersenne-Twister", normal.kind = "Inversion", sample.kind = "Rejection")
