@@ -39,7 +39,7 @@ row_arguments <- c(
   "weights", "offset", "subset", "case.weights", "strata", "base_margin", "etastart", "mustart",
   "foldid", "inbag", "AR.start", "xtest", "ytest", "evals", "eval_set"
 )
-data_arguments <- c("formula", "fixed", "data", "x", "y", "dependent.variable.name")
+data_arguments <- c("data", "x", "y", "dependent.variable.name")
 
 # `d$w`, `d[["w"]]`, `d[rows, "w"]` and `d$w[rows]` as `w`.
 over_columns <- function(code, columns) {
@@ -107,8 +107,8 @@ own_call <- function(model, adapter, data, env) {
     )
   }
   call <- match.call(f, call)
-  formula_name <- if ("fixed" %in% names(call)) "fixed" else "formula"
-  call <- call[!names2(call) %in% data_arguments]
+  formula_name <- c(only(c("formula", "fixed", "form", "model"), names(call)), "formula")[1]
+  call <- call[!names2(call) %in% c(formula_name, data_arguments)]
   columns <- NULL
   for (name in intersect(names(call), row_arguments)) {
     call[name] <- list(per_row_argument(name, call[[name]], data, env))

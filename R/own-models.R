@@ -3,8 +3,8 @@
 
 is_own_model <- function(estimator) {
   is.object(estimator) && !inherits(estimator, c("cpstat_call", "cpstat_frozen", "formula")) &&
-    !is.data.frame(estimator) && (is.list(estimator) || isS4(estimator)) &&
-    length(dim(estimator)) < 2
+    !is.data.frame(estimator) && typeof(estimator) %in% c("list", "S4", "environment") &&
+    !inherits(estimator, "Matrix")
 }
 
 is_fitted_model <- function(model) {

@@ -5,6 +5,11 @@ innermost_estimator <- function(predictor) {
   if (inherits(estimator, "cpstat_predictor")) innermost_estimator(estimator) else estimator
 }
 
+kept_variables <- function(predictor) {
+  inner <- unfitted(predictor)$settings$estimator
+  unfitted(predictor)$env %||% if (inherits(inner, "cpstat_predictor")) kept_variables(inner)
+}
+
 with_innermost_estimator <- function(predictor, estimator) {
   inner <- predictor$settings$estimator
   if (inherits(inner, "cpstat_predictor")) estimator <- with_innermost_estimator(inner, estimator)
@@ -37,7 +42,7 @@ prepare <- function(predictors, input, verb, wanted = character(), earlier = NUL
   if (length(own) && !is.null(input[["y"]])) table$.outcome <- own_y(input[["y"]], nrow(table))
   plans <- vector("list", length(models))
   for (i in own) {
-    plans[[i]] <- own_plan(models[[i]], input, table, verb == "fit", unfitted(predictors[[i]])$env)
+    plans[[i]] <- own_plan(models[[i]], input, table, verb == "fit", kept_variables(predictors[[i]]))
   }
   adapters <- lapply(plans[own], `[[`, "adapter")
   only_own <- length(own) == length(models)

@@ -47,10 +47,14 @@ tidymodel_shows_rows <- function(model, design) {
   if (!is.data.frame(baked) || nrow(baked) != length(design$y)) {
     return(FALSE)
   }
-  # A recipe may transform the outcome only in training, so the predictors alone can tell too.
-  columns <- Map(rounded_alike, as_table(mold$predictors, "data"), as_table(baked, "data"))
-  alike <- rounded_alike(mold$outcomes[[1]], design$y)
-  if (any(alike[[2]] %in% alike[[1]])) columns$.outcome <- alike
+  kept <- mold$outcomes[[1]]
+  is_recipe <- inherits(mold$blueprint, "recipe_blueprint")
+  inverse <- if (is_recipe && is.numeric(kept)) attempt(recipe_inverse(model, design$given))
+  y <- design$given[[names(mold$outcomes)[1]]] %||% design$y
+  columns <- c(
+    list(rounded_alike(if (is.null(inverse)) kept else inverse(kept), y)),
+    Map(rounded_alike, as_table(mold$predictors, "data"), as_table(baked, "data"))
+  )
   were_kept(paired_tables(columns), design)
 }
 

@@ -103,3 +103,13 @@ test_that("a wrapped classifier's columns are matched by name, whichever is the 
     expect_equal(calibrate(learner, sold ~ a + y, later)$calibration_scores, expected)
   }
 })
+
+test_that("new outcomes at the training rows' features are not taken for those rows", {
+  logged <- recipes::step_log(recipes::recipe(price ~ a + y, d), price, skip = TRUE)
+  again <- transform(d, price = price * withr::with_seed(1, exp(rnorm(120, sd = 0.1))))
+  for (steps in list(price ~ a + y, log(price) ~ a + y, logged)) {
+    model <- fit(workflows::workflow(steps, parsnip::linear_reg()), d)
+    expect_no_error(calibrate(model, again))
+    expect_error(calibrate(model, rbind(d[1:40, ], later)), "trained on some or all")
+  }
+})
