@@ -23,6 +23,8 @@ dependencies:
   - r-mgcv
   - r-mlbench
   - r-modeldata
+  - r-nlme
+  - r-nnet
   - r-processx
   - r-randomforest
   - r-ranger
@@ -31,6 +33,7 @@ dependencies:
   - r-rlang
   - r-rmarkdown
   - r-roxygen2
+  - r-rpart
   - r-survival
   - r-testthat
   - r-tibble

@@ -72,10 +72,12 @@ adapt_columns <- function(value, design, argument) {
   if (is.function(value)) {
     template <- template_of(design$x)
     is_matrix <- design$is_matrix
-    return(function(x) {
+    as_text <- argument == "mondrian"
+    return(structure(label = attr(value, "label"), function(x) {
       x <- as_fitted_on(x, template)
-      value(if (is_matrix) as.matrix(x) else x)
-    })
+      found <- value(if (is_matrix) as.matrix(x) else x)
+      if (as_text) in_r_words(found) else found
+    }))
   }
   if (length(value) == nrow(design$x) && length(value) > ncol(design$x)) {
     abort("New rows need it too, so ", argument, " is a column's name or a function of x.")
@@ -85,7 +87,8 @@ adapt_columns <- function(value, design, argument) {
 
 term_function <- function(code, env) {
   list(code, env)
-  function(x) evaluate_variables(list(code), as.data.frame(x), env)[[1]]
+  values <- function(x) evaluate_variables(list(code), as.data.frame(x), env)[[1]]
+  structure(values, label = deparse1(code))
 }
 
 adapt_measure <- function(measure, design) {

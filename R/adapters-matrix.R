@@ -47,7 +47,7 @@ glmnet_functions <- function(plan, offset) {
 }
 
 #' @export
-model_adapter.xgb.Booster <- function(model, data, ..., env = globalenv()) {
+model_adapter.xgb.Booster <- function(model, data, ..., env = globalenv(), x = NULL) {
   require_package("xgboost")
   learner <- xgboost::xgb.config(model)$learner
   objective <- learner$objective$name
@@ -66,6 +66,7 @@ model_adapter.xgb.Booster <- function(model, data, ..., env = globalenv()) {
     per_row_argument("base_margin", call$base_margin, data, env)
   }
   plan <- matrix_plan(names, data, env, categories)
+  plan$sparse <- if (is.null(x)) was_sparse(model, plan, data, env) else inherits(x, "sparseMatrix")
   adapter <- xgboost_functions(plan, margin, objective, inherits(model, "xgboost"))
   adapter$columns <- union(adapter$columns, intersect(all.vars(margin), names(data)))
   adapter$task <- if (grepl("^(binary|multi):", objective)) "classification" else "regression"
@@ -73,6 +74,32 @@ model_adapter.xgb.Booster <- function(model, data, ..., env = globalenv()) {
     return(with_outcome_of(adapter, call$y, data, env, model))
   }
   with_dmatrix(adapter, call$data, data, env, model)
+}
+
+# xgboost takes a sparse matrix's zeros for gaps, and does not record that it was given one.
+was_sparse <- function(model, plan, data, env) {
+  code <- call_of(model)[[if (inherits(model, "xgboost")) "x" else "data"]]
+  x <- read_safely(code, env)
+  if (is.null(x) && !plan$as_table && expects_gaps(model, planned_matrix(plan, data))) {
+    x <- attempt(with_seed(1, eval(code, env))) %||% abort(
+      "This booster seems to have been fitted on a sparse matrix, whose zeros it takes for gaps, ",
+      "but that matrix no longer exists. Give the matrix of these rows as x, with y."
+    )
+  }
+  if (!inherits(x, "xgb.DMatrix")) {
+    return(inherits(x, "sparseMatrix"))
+  }
+  kept <- attempt(xgboost::xgb.get.DMatrix.data(x)@x)
+  !is.null(kept) && length(kept) < prod(dim(x)) && all(kept != 0)
+}
+
+# Whether a tree has learned where gaps go in a column that has zeros here, and no gap.
+expects_gaps <- function(model, x) {
+  splits <- attempt(xgboost::xgb.model.dt.tree(model))
+  column <- match(splits$Feature, colnames(x))
+  suspect <- apply(x, 2, function(values) !anyNA(values) && any(values == 0))
+  beyond <- splits$Split > 2 * apply(x, 2, max)[column]
+  any(suspect[column] & (splits$Missing == splits$Yes | beyond), na.rm = TRUE)
 }
 
 xgboost_functions <- function(plan, margin, objective, takes_y) {
@@ -106,6 +133,12 @@ with_dmatrix <- function(adapter, code, data, env, model) {
     adapter$trained_on <- kept("label")
     extras <- Filter(function(name) length(kept(name)), c("weight", "base_margin"))
   }
+  if ("base_margin" %in% extras) {
+    abort(
+      "This booster's xgb.DMatrix has margins, which new rows would need too. Fit it with ",
+      "xgboost(x, y, base_margin = log(d$exposure)), so that the call names their column."
+    )
+  }
   if (length(extras) || (!made_here && is.null(adapter$trained_on))) {
     adapter$refit <- refuse_dmatrix
   }
@@ -114,8 +147,8 @@ with_dmatrix <- function(adapter, code, data, env, model) {
 
 refuse_dmatrix <- function(model, data) {
   abort(
-    "This booster cannot be refitted, because its xgb.DMatrix has weights or margins, or no ",
-    "longer exists. Fit it with xgboost(x, y, weights = d$w), or use calibrate()."
+    "This booster cannot be refitted, because its xgb.DMatrix has weights, or no longer ",
+    "exists. Fit it with xgboost(x, y, weights = d$w), or use calibrate()."
   )
 }
 
@@ -160,7 +193,11 @@ planned_matrix <- function(plan, data) {
   n <- nrow(data)
   columns <- lapply(plan$calls, eval, list2env(as.list(data), parent = plan$env))
   columns <- lapply(columns, function(x) if (is.factor(x)) x else rep_len(as.double(x), n))
-  if (plan$as_table) new_table(columns, n) else do.call(cbind, columns)
+  if (plan$as_table) {
+    return(new_table(columns, n))
+  }
+  x <- do.call(cbind, columns)
+  if (isTRUE(plan$sparse)) replace(x, which(x == 0), NA) else x
 }
 
 column_call <- function(name, data, env) {

@@ -9,7 +9,24 @@ model_adapter.model_spec <- function(model, data, ..., formula = NULL) {
       "model in a workflow."
     )
   }
+  require_tuned(model)
   parsnip_adapter(model, formula, data)
+}
+
+require_tuned <- function(model) {
+  if (length(open <- attempt(generics::tune_args(model))$id)) {
+    abort("The model has tune() for ", quoted(open), ". Set each, as finalize_workflow() does.")
+  }
+}
+
+refuse_tuning_results <- function(value) {
+  if (inherits(value, "tune_results")) {
+    abort(
+      "These are results of tuning or resampling. Give the workflow itself: from ",
+      "extract_workflow() after last_fit(), or else from finalize_workflow().",
+      kind = "type"
+    )
+  }
 }
 
 #' @export
@@ -55,7 +72,16 @@ tidymodels_adapter <- function(spec) {
   }
 }
 
-tidy_predictions <- function(model, data) stats::predict(model, data, type = "numeric")[[".pred"]]
+tidy_predictions <- function(model, data) {
+  tryCatch(stats::predict(model, data, type = "numeric")[[".pred"]], error = function(error) {
+    outcome <- if (inherits(model, "workflow")) names(hardhat::extract_mold(model)$outcomes)[1]
+    text <- conditionMessage(error)
+    if (is.null(outcome) || !grepl("missing", text) || !grepl(outcome, text, fixed = TRUE)) {
+      stop(error)
+    }
+    abort("A step of the recipe needs the outcome, which new rows lack. Give it `skip = TRUE`.")
+  })
+}
 
 tidy_probabilities <- function(model, data) stats::predict(model, data, type = "prob")
 
@@ -83,6 +109,7 @@ parsnip_xy_refit <- function(columns) {
 model_adapter.workflow <- function(model, data, ...) {
   require_package("workflows")
   adapter <- tidymodels_adapter(hardhat::extract_spec_parsnip(model))
+  if (!model$trained) require_tuned(model)
   steps <- hardhat::extract_preprocessor(model)
   weights <- names(data)[vapply(data, hardhat::is_case_weights, NA)]
   roles <- if (inherits(steps, "recipe")) {
@@ -95,7 +122,7 @@ model_adapter.workflow <- function(model, data, ...) {
   }
   # The left of either formula may transform the outcome.
   formulas <- Filter(rlang::is_formula, list(steps, model$fit$actions$model$formula))
-  outcome <- Find(is.call, lapply(formulas, rlang::f_lhs))
+  outcome <- if (!turns_back(model)) Find(is.call, lapply(formulas, rlang::f_lhs))
   if (length(roles$outcomes) != 1 && is.null(outcome)) {
     if (length(roles$outcomes)) refuse_outcome("several outcomes at once")
     abort("This workflow's outcome is no column of its data. Make it one, with that role.")
@@ -108,6 +135,12 @@ model_adapter.workflow <- function(model, data, ...) {
     row_wise = !length(formulas) && !length(model$post$actions) && is_row_wise(steps),
     inverse = if (inherits(steps, "recipe") && adapter$task == "regression") recipe_inverse
   ))
+}
+
+# A tailor's custom adjustment is how a workflow undoes its own transform of the outcome.
+turns_back <- function(model) {
+  adjustments <- model$post$actions$tailor$tailor$adjustments
+  any(vapply(adjustments, inherits, NA, "predictions_custom"))
 }
 
 workflow_refit <- function(model, data) fit(model, data)
@@ -163,8 +196,7 @@ recipe_inverse <- function(model, data) {
     }
     if (!isTRUE(step$skip) || length(changes)) rows <- after
   }
-  # A postprocessor is how a workflow turns its own predictions back.
-  if (!length(changes) || length(model$post$actions)) {
+  if (!length(changes) || turns_back(model)) {
     return(NULL)
   }
   forward <- steps_as_function(changes, name)

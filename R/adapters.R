@@ -39,6 +39,8 @@ model_adapter <- function(model, data, ...) UseMethod("model_adapter")
 #   formula    what to refit with, and the proof that a model with plain terms works row by row
 #   inputs     for a model of x and y, a function(data, y) that gives those arguments
 #   prepare    a function of the rows that a refit gets
+#   finish     a function(refitted, model) for what was done to the model after its call
+#   arguments  those that its call lacks, but a refit needs
 #   features   those of `columns` that an audit searches
 #   grouping   columns in which new levels are expected
 #   trained_on the training outcomes, if only the model's call shows them
@@ -57,6 +59,7 @@ model_adapter.default <- function(model, data, ...) {
     )
   }
   adapter <- formula_adapter(model, formula, data, default_predictions)
+  if (inherits(model, "nls")) adapter$columns <- except(adapter$columns, names(stats::coef(model)))
   outcome <- attempt(eval(adapter$outcome, data, environment(formula)))
   if (!is.null(outcome) && !is.numeric(outcome)) adapter$predict <- default_probabilities
   adapter
@@ -66,11 +69,11 @@ default_predictions <- function(model, data) response_predictions(model, data)
 
 # Packages agree on no name for this.
 default_probabilities <- function(model, data) {
-  for (type in c("prob", "probs", "response")) {
+  for (type in c("prob", "probs", "response", "raw")) {
     found <- attempt(stats::predict(model, data, type = type))
     if (is.list(found) && !is.data.frame(found)) found <- found$posterior
     if (is.numeric(found) && nrow(data) == 1 && length(found) > 1) found <- rbind(found)
-    if (has_names(found)) {
+    if (has_names(found) && ncol(found) > 1) {
       return(found)
     }
     if (is.numeric(found) && length(classes <- part_of(model, "lev")) == 2) {
@@ -142,6 +145,10 @@ glm_predictions <- function(model, data) stats::predict(model, data, type = "res
 #' @export
 model_adapter.gam <- function(model, data, ..., env = globalenv()) {
   require_package("mgcv")
+  if (is.list(model$formula)) {
+    abort("This gam has several formulas. Use r_learner(), with a function that predicts the mean.")
+  }
+  require_offset_in_formula(model)
   adapter <- model_adapter.glm(model, data)
   environment(adapter$formula) <- env
   # The formula also names the settings of its smooths.
@@ -152,6 +159,7 @@ model_adapter.gam <- function(model, data, ..., env = globalenv()) {
 #' @export
 model_adapter.merMod <- function(model, data, ...) {
   require_package("lme4")
+  require_offset_in_formula(model)
   adapter <- formula_adapter(model, stats::formula(model), data, mixed_predictions)
   adapter$grouping <- unlist(strsplit(names(model@flist), ":", fixed = TRUE))
   with_family(adapter, model)
@@ -161,6 +169,52 @@ model_adapter.merMod <- function(model, data, ...) {
 mixed_predictions <- function(model, data) {
   stats::predict(model, data, type = "response", allow.new.levels = TRUE)
 }
+
+# The predict() methods of mgcv and lme4 leave it out.
+require_offset_in_formula <- function(model) {
+  if (!is.null(offset <- call_of(model)$offset)) {
+    abort(
+      "This model's predictions ignore its `offset` argument. Fit it with `+ offset(",
+      deparse1(offset), ")` in the formula instead."
+    )
+  }
+}
+
+#' @export
+model_adapter.lme <- function(model, data, ...) {
+  require_package("nlme")
+  adapter <- formula_adapter(model, stats::formula(model), data, lme_predictions)
+  random <- stats::formula(model$modelStruct$reStruct, asList = TRUE)
+  adapter$grouping <- names(random)
+  adapter$columns <- unique(c(adapter$columns, unlist(lapply(random, all.vars)), names(random)))
+  if (inherits(model, "nlme")) {
+    adapter$columns <- except(adapter$columns, names(model$plist))
+  } else if (is.null(call_of(model)$random)) {
+    adapter$arguments <- list(random = random)
+  }
+  adapter
+}
+
+# Each row gets the innermost level at which its group is known.
+lme_predictions <- function(model, data) {
+  found <- rep(NA_real_, nrow(data))
+  whole <- stats::complete.cases(data)
+  rows <- as.data.frame(data)[whole, , drop = FALSE]
+  for (level in if (any(whole)) 0:model$dims$Q) {
+    own <- as.vector(stats::predict(model, rows, level = level, type = "response"))
+    found[whole] <- ifelse(is.na(own), found[whole], own)
+  }
+  found
+}
+
+#' @export
+model_adapter.rpart <- function(model, data, ...) {
+  adapter <- NextMethod()
+  if (min(model$cptable[, "CP"]) > model$control$cp) adapter$finish <- pruned_alike
+  adapter
+}
+
+pruned_alike <- function(refitted, model) rpart::prune(refitted, min(model$cptable[, "CP"]))
 
 # A binomial model classifies, unless it was fitted to proportions.
 with_family <- function(adapter, model) {

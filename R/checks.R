@@ -213,5 +213,9 @@ test_groups <- function(evidence, by) {
   by <- column_names(by, attr(evidence, "handle")$columns, "by")
   names <- names2(by)
   for (i in which(!nzchar(names))) names[i] <- if (is_string(by[[i]])) by[[i]] else "group"
-  stats::setNames(lapply(by, test_column, evidence = evidence, argument = "by"), make.unique(names))
+  values <- lapply(by, function(part) {
+    found <- test_column(evidence, part, "by")
+    if (is_string(found)) found else per_row(in_r_words(found[[1]]))
+  })
+  stats::setNames(values, make.unique(names))
 }

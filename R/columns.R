@@ -23,6 +23,9 @@ table_column <- function(x) {
   if (is_labelled(x)) with_class_of(replace(plain, is.na(plain), NA), x) else plain
 }
 
+# Python would write True and False.
+in_r_words <- function(x) if (is.logical(x) && is.null(dim(x))) as.character(x) else x
+
 is_plain_number <- function(x) is.numeric(x) && !is.object(x) && is.null(dim(x))
 
 is_labelled <- function(x) inherits(x, "haven_labelled")

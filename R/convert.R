@@ -108,7 +108,8 @@ to_python <- function(x) {
       settings = list_to_python(x$settings, to_python)
     )
   } else if (is.function(x)) {
-    list(type = "function", code = serialize(enclose(x), NULL))
+    label <- attr(x, "label") %||% "category"
+    list(type = "function", code = serialize(enclose(x), NULL), label = label)
   } else if (is.null(x) || is.raw(x) || is.environment(x) || length(dim(x)) > 1) {
     data_to_python(x)
   } else if (is.list(x)) {

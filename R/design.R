@@ -11,7 +11,9 @@ read_input <- function(formula, data, x, y, groups = NULL, na.action = NULL) {
     }
     return(read_input(NULL, NULL, formula, y %||% data, groups, na.action))
   }
-  input <- Filter(Negate(is.null), list(formula = formula, data = data, x = x, y = y))
+  input <- c(list(formula = formula), own_copy(list(data = data, x = x, y = y)))
+  input <- input[!vapply(input, is.null, NA)]
+  require_rows(data)
   if (!length(input)) {
     return(NULL)
   }
@@ -24,7 +26,16 @@ read_input <- function(formula, data, x, y, groups = NULL, na.action = NULL) {
     is_column <- length(groups) == 2 && is.name(groups[[2]])
     groups <- if (is_column) as.character(groups[[2]]) else enclose_formula(groups, colnames(data))
   }
-  c(input, list(groups = groups, na.action = na_rule(na.action)))
+  c(input, list(groups = own_copy(groups), na.action = na_rule(na.action)))
+}
+
+# data.table sorts and assigns in place, even in columns that other tables share.
+own_copy <- function(value) rlang::duplicate(value)
+
+require_rows <- function(data) {
+  if (inherits(data, c("rset", "rsplit"))) {
+    abort("data must be the rows themselves. Give resamples as `splitter =`.", kind = "type")
+  }
 }
 
 refuse_input <- function() abort("Give a formula such as y ~ . with data, or else x and y.")

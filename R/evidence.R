@@ -9,6 +9,9 @@
 #'
 #' @param x,object A fitted [predictor][predictors].
 #' @param y The true outcomes. By default they are taken from `newdata` by the model's formula.
+#' @param alpha The miscoverage: 0.1 asks for 90% coverage.
+#' @param newdata Rows that played no part in fitting. Those that are too incomplete to be predicted
+#'   are left out, with a warning.
 #' @inheritParams predict_interval
 #' @inheritParams stability
 #' @param groups A value per row, or the name of a column: by default the one named in fitting, if
@@ -42,6 +45,7 @@ evaluate_with <- function(object, verb, newdata, arguments) {
   if (length(arguments$alpha) > 1) {
     abort("Evidence is for one alpha. Its audit tests every other level too, by the p-values.")
   }
+  newdata <- own_copy(newdata)
   y <- new_outcome(object, newdata, arguments[["y"]])[[1]]
   groups <- group_values(arguments$groups %||% fitted_groups(object, newdata), newdata)[[1]]
   table <- new_rows(object, newdata)
@@ -222,7 +226,7 @@ external_evidence <- function(source, arguments, recycled = character()) {
   arguments[vectors] <- lapply(arguments[vectors], outcome_values)
   arguments["groups"] <- list(group_values(arguments[["groups"]], arguments[["x"]]))
   for (name in c("x", "x_calibration")) {
-    table <- if (!is.null(arguments[[name]])) as_table(arguments[[name]], name)
+    table <- if (!is.null(arguments[[name]])) as_table(own_copy(arguments[[name]]), name)
     arguments[[name]] <- NULL
     arguments[sub("x", "X", name)] <- list(table)
   }

@@ -1,6 +1,7 @@
 unfitted <- function(model) attr(model, "unfitted") %||% model
 
 new_predictor <- function(name, arguments) {
+  refuse_tuning_results(arguments$formula)
   if (identical(arguments$estimator, quote(expr = ))) { # nolint: spaces_inside_linter.
     # It comes first, or after data that are piped in.
     is_estimator <- function(value) {
@@ -11,7 +12,11 @@ new_predictor <- function(name, arguments) {
       abort('estimator is missing. Give a model, or a learner such as sklearn("Ridge").')
     }
     arguments[c("estimator", place)] <- list(arguments[[place]], NULL)
+  } else if (is_own_model(arguments$formula) && inherits(arguments$data, "formula")) {
+    # As in fit(model, formula, data).
+    arguments[c("estimator", "formula", "data")] <- arguments[c("formula", "data", "estimator")]
   }
+  refuse_tuning_results(arguments$estimator)
   about_data <- names(formals(read_input))
   input <- do.call(read_input, arguments[about_data], quote = TRUE)
   predictor <- python_call(paste0("cpstat.", name), class = "cpstat_predictor")
@@ -171,6 +176,7 @@ calibrate <- function(object, formula = NULL, data = NULL, x = NULL, y = NULL, g
     object <- inductive_cp(estimator = object)
     if (...length()) object <- with_changes(object, list(...), names2(list(...)))
   } else {
+    refuse_tuning_results(object)
     require_class(object, "cpstat_predictor", "object", "a fitted model or a predictor")
   }
   fit_predictor(unfitted(object), read_input(formula, data, x, y, groups, na.action), "calibrate")

@@ -106,7 +106,7 @@ with_gaps_explained <- function(design, code) {
   tryCatch(code, cpstat_value_error = function(error) {
     text <- conditionMessage(error)
     if (!grepl("NaN|\\bNA\\b|[Mm]issing", text)) stop(error)
-    if (grepl("gave NaN|contains NaN", text)) {
+    if (grepl("gave NaN|contains NaN|predicts NA", text) && anyNA(design$x)) {
       gappy <- with_gaps(design$x, names(design$x))
       text <- paste0(
         count_text(sum(gap_in(design$x, gappy))), " of the ", count_text(nrow(design$x)),

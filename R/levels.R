@@ -63,6 +63,9 @@ model_levels <- function(model) {
     return(c(used[unchanged], declared))
   }
   forest <- part_of(model, "forest")
+  if (inherits(model, "lme")) {
+    return(lapply(model$contrasts, rownames))
+  }
   frame <- .subset(frame_of(model), -1)
   in_frame <- lapply(frame[vapply(frame, is.factor, NA)], function(x) levels(factor(x)))
   Filter(is.character, c(

@@ -37,8 +37,10 @@ call_environment <- function(model) {
 # Arguments that have a value for each training row, or hold other rows.
 row_arguments <- c(
   "weights", "offset", "subset", "case.weights", "strata", "base_margin", "etastart", "mustart",
-  "foldid", "inbag", "AR.start", "xtest", "ytest", "evals", "eval_set"
+  "foldid", "inbag", "AR.start", "eval_set"
 )
+# These only report on other rows.
+watched_arguments <- c("xtest", "ytest", "evals")
 data_arguments <- c("data", "x", "y", "dependent.variable.name")
 
 # `d$w`, `d[["w"]]`, `d[rows, "w"]` and `d$w[rows]` as `w`.
@@ -107,8 +109,15 @@ own_call <- function(model, adapter, data, env) {
     )
   }
   call <- match.call(f, call)
+  if (!is.null(call$evals) && !is.null(call$early_stopping_rounds)) {
+    abort(
+      "This booster stops early on the rows in `evals`, which would shape every refit. Fix ",
+      "`nrounds`, or use xgboost() with a share as `eval_set`."
+    )
+  }
   formula_name <- c(only(c("formula", "fixed", "form", "model"), names(call)), "formula")[1]
-  call <- call[!names2(call) %in% c(formula_name, data_arguments)]
+  call <- call[!names2(call) %in% c(formula_name, data_arguments, watched_arguments)]
+  call[names(adapter$arguments)] <- adapter$arguments
   columns <- NULL
   for (name in intersect(names(call), row_arguments)) {
     call[name] <- list(per_row_argument(name, call[[name]], data, env))
@@ -121,7 +130,10 @@ own_call <- function(model, adapter, data, env) {
     list2env(as.list(enclosure(formula, environment(formula), names(data))), frozen)
     environment(formula) <- frozen
   }
-  list(call = call, env = frozen, columns = columns, formula = formula, formula_name = formula_name)
+  list(
+    call = call, env = frozen, columns = columns, formula = formula, formula_name = formula_name,
+    has_variables = !all(vapply(as.list(frozen), is.function, NA))
+  )
 }
 
 # The package need not be attached.
@@ -131,6 +143,42 @@ fitting_function <- function(code, model, env) {
   }
   found <- lapply(c(env, predict_homes(model)), get0, x = as.character(code), mode = "function")
   Find(is.function, found)
+}
+
+# What a model records of its settings, none of which depends on its rows.
+settings_of <- function(model) {
+  params <- attr(model, "params")
+  from_rows <- c("seed", "nthread", "num_class", "objective")
+  widths <- attr(terms_of(model), "dataClasses")
+  recorded <- c("ntree", "mtry", "num.trees", "min.node.size", "max.depth", "splitrule", "decay")
+  c(
+    as.list(widths[startsWith(widths %||% character(), "nmatrix")]),
+    lapply(stats::setNames(nm = recorded), part_of, model = model),
+    if (inherits(model, "rpart")) model$control[c("cp", "minsplit", "minbucket", "maxdepth")],
+    if (inherits(model, "loess")) model$pars[c("span", "degree")],
+    if (inherits(model, "glmnet")) list(lambda = model$lambda),
+    if (inherits(model, "xgb.Booster")) params[except(names(params), from_rows)],
+    if (inherits(model, "gam")) smooth_sizes(model),
+    list(link = family_of(model)$link)
+  )
+}
+
+smooth_sizes <- function(model) {
+  smooths <- Filter(function(smooth) !inherits(smooth, "random.effect"), model$smooth)
+  stats::setNames(lapply(smooths, `[[`, "bs.dim"), vapply(smooths, `[[`, "", "label"))
+}
+
+# A call is evaluated with its variables as they are now, as after a loop over a setting.
+require_same_settings <- function(refitted, model) {
+  now <- settings_of(refitted)
+  before <- settings_of(model)
+  differs <- function(name) !isTRUE(all.equal(now[[name]], before[[name]]))
+  if (length(changed <- Filter(differs, only(names(before), names(now))))) {
+    abort(
+      "The model's call no longer makes this model: ", quoted(changed), " comes out differently, ",
+      "since a variable in the call has changed. Fit it again, with the value written out."
+    )
+  }
 }
 
 refit_by_call <- function(own, inputs, data) {

@@ -48,7 +48,9 @@ adapter_for <- function(model, input, table, env) {
     offered <- except(names(table), if (is_string(input$groups)) input$groups)
     formula <- stats::formula(stats::terms(formula, data = table[offered], simplify = TRUE))
   }
-  adapter <- with_classed_errors(model_adapter(model, table, formula = formula, env = env))
+  adapter <- with_classed_errors(
+    model_adapter(model, table, formula = formula, env = env, x = input[["x"]])
+  )
   if (!is.function(adapter$predict) || !is.character(adapter$columns)) {
     abort("A model_adapter() method must return a list with `columns` and a function `predict`.")
   }
@@ -83,7 +85,7 @@ own_outcome <- function(adapter, input, table) {
   others <- except(names(table), c(adapter$columns, if (is_string(input$groups)) input$groups))
   given %||% adapter$outcome %||% if (length(others) == 1) as.name(others) else abort(
     "This model does not say what its outcome is. Name it with a formula, as in ",
-    "calibrate(model, price ~ ., data)."
+    "calibrate(model, price ~ ., data) or cv_plus(model, price ~ ., data)."
   )
 }
 
@@ -270,6 +272,7 @@ refit_own_model <- function(plan, numbers, y, seed) {
     rows <- with_candidates(rows, is_new, y[is_new], plan)
   }
   held <- refitted_model(plan, rows, seed)
+  if (isTRUE(plan$own_call$has_variables)) require_same_settings(held$model, plan$model)
   require_own_rows(plan, held, rows)
   held
 }
@@ -289,6 +292,7 @@ refitted_model <- function(plan, rows, seed) {
     } else {
       adapter$refit(plan$model, rows)
     }
+    if (!is.null(adapter$finish)) model <- adapter$finish(model, plan$model)
     held_model(model, plan, rows, trained_here = TRUE)
   })
 }
@@ -323,6 +327,12 @@ ask_own_rows <- function(plan, held, what, rows, classes = NULL) {
   found <- with_seed(1, own_answer(plan, held, what, rows, classes))
   if (NROW(found) != nrow(rows)) {
     abort("The model gave ", NROW(found), " predictions for ", nrow(rows), " rows.")
+  }
+  if (lost <- sum(!is.finite(rowSums(cbind(found))))) {
+    abort(
+      "The model predicts NA or infinity for ", count_text(lost), " of ", count_text(nrow(rows)),
+      " rows. They may lie where a term is not defined, or where the model cannot extrapolate."
+    )
   }
   found
 }

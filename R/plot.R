@@ -60,6 +60,11 @@ restyled <- function(chart, main, xlab, ylab, xlim, ylim, col) {
 #' @export
 plot.cpstat_predictions <- plot.cpstat_result
 
+#' @export
+plot.cpstat_predictor <- function(x, ...) {
+  abort("A predictor has nothing to plot. Plot its predictions, or audit(evaluate(model, test)).")
+}
+
 # Long names read best down the side.
 draw_sideways <- function(chart) {
   lines <- unlist(strsplit(names(chart$ticks), "\n"))

@@ -35,13 +35,16 @@
 #' sets$guarantee
 #' @export
 predict_interval <- function(object, newdata, alpha = 0.1, epsilon = 0, deflate = FALSE,
-                             smooth = FALSE, random_state = NULL, delta = NULL, scale = "model") {
+                             smooth = FALSE, random_state = NULL, delta = NULL, scale = "model",
+                             ...) {
+  refuse_dots(..., hint = prediction_hint)
   arguments <- changed(own_arguments(but = c("object", "newdata", "scale")), predict_interval)
   turns_back <- shows_original(scale) && is_transformed(require_fitted(object))
   inverse <- if (turns_back) inverse_for(object)
   at_levels(on_rows(object, "predict_interval", newdata, arguments), newdata, function(ends) {
     attr(ends, "outcome") <- outcome_label(object)
-    attr(ends, "transformed") <- is_transformed(object) && !turns_back
+    attr(ends, "transformed") <- is_transformed(object) && !turns_back &&
+      length(attr(object, "design")$response$columns) == 1
     if (!turns_back) {
       return(ends)
     }
@@ -52,7 +55,8 @@ predict_interval <- function(object, newdata, alpha = 0.1, epsilon = 0, deflate 
 #' @rdname predict_interval
 #' @export
 predict_set <- function(object, newdata, alpha = 0.1, smooth = FALSE, random_state = NULL,
-                        delta = NULL) {
+                        delta = NULL, ...) {
+  refuse_dots(..., hint = prediction_hint)
   found <- on_rows(object, "predict_set", newdata, own_arguments(but = c("object", "newdata")))
   at_levels(found, newdata, function(sets) {
     order <- class_order(object, attr(sets, "classes"))
@@ -169,6 +173,8 @@ cost <- function(object, n_rows, ...) {
   refuse_dots(...)
   call_method(require_fitted(object), "cost", n_rows = n_rows)
 }
+
+prediction_hint <- "The rows are `newdata`, and a level of 0.95 is `alpha = 0.05`."
 
 # A row that is too incomplete to be predicted gets NA.
 on_rows <- function(object, verb, newdata, arguments = list()) {

@@ -42,7 +42,8 @@ prepare <- function(predictors, input, verb, wanted = character(), earlier = NUL
   if (length(own) && !is.null(input[["y"]])) table$.outcome <- own_y(input[["y"]], nrow(table))
   plans <- vector("list", length(models))
   for (i in own) {
-    plans[[i]] <- own_plan(models[[i]], input, table, verb == "fit", kept_variables(predictors[[i]]))
+    env <- kept_variables(predictors[[i]])
+    plans[[i]] <- own_plan(models[[i]], input, table, verb == "fit", env)
   }
   adapters <- lapply(plans[own], `[[`, "adapter")
   only_own <- length(own) == length(models)

@@ -86,7 +86,7 @@ augment.cpstat_predictor <- function(x, newdata, alpha = 0.1, ..., new_data) {
   }
   if (!is.data.frame(newdata)) newdata <- as_table(newdata, "newdata")
   for (name in names(added)) newdata[[name]] <- unname(added[[name]])
-  newdata
+  if (inherits(newdata, "data.table")) data.table::copy(newdata) else newdata
 }
 
 #' @rdname results

@@ -22,8 +22,12 @@ require_unseen_rows <- function(learner, design) {
 
 # How many of the `groups` the model's frame has, in any of `columns` that holds them.
 groups_trained_on <- function(model, columns, table, groups) {
-  frame <- frame_of(if (is_tidymodel(model)) hardhat::extract_fit_engine(model) else model)
-  for (name in if (!is.null(groups)) intersect(columns, intersect(names(frame), names(table)))) {
+  if (is.null(groups)) {
+    return(0)
+  }
+  if (is_tidymodel(model)) model <- hardhat::extract_fit_engine(model)
+  frame <- if (inherits(model, "lme")) model$groups else frame_of(model)
+  for (name in intersect(columns, intersect(names(frame), names(table)))) {
     if (same_values(as.character(table[[name]]), as.character(groups))) {
       return(sum(unique(as.character(table[[name]])) %in% frame[[name]]))
     }

@@ -33,13 +33,12 @@ evaluate_distribution(
 \arguments{
 \item{x, object}{A fitted \link[=predictors]{predictor}.}
 
-\item{newdata}{A data frame or matrix. Columns are matched by name, and factor levels by text. A
-row that is too incomplete to be predicted gets \code{NA}.}
+\item{newdata}{Rows that played no part in fitting. Those that are too incomplete to be predicted
+are left out, with a warning.}
 
 \item{y}{The true outcomes. By default they are taken from \code{newdata} by the model's formula.}
 
-\item{alpha}{The miscoverage: 0.1 asks for 90\% coverage. Sets and intervals take several, and are
-then a long table with the columns \code{.row} and \code{.alpha}.}
+\item{alpha}{The miscoverage: 0.1 asks for 90\% coverage.}
 
 \item{...}{Not used.}
 

@@ -18,7 +18,8 @@ predict_interval(
   smooth = FALSE,
   random_state = NULL,
   delta = NULL,
-  scale = "model"
+  scale = "model",
+  ...
 )
 
 predict_set(
@@ -27,7 +28,8 @@ predict_set(
   alpha = 0.1,
   smooth = FALSE,
   random_state = NULL,
-  delta = NULL
+  delta = NULL,
+  ...
 )
 
 \method{predict}{cpstat_predictor}(object, newdata, ..., scale = "model", new_data)

@@ -56,7 +56,7 @@ method_name <- function(method) {
 
 r_method <- function(method) {
   kind <- if (grepl("^RForest", method$owner)) "learner" else "predictor"
-  classes <- c(paste0("cpstat_", c(snake_case(method$owner), kind, "result")))
+  classes <- c(paste0("cpstat_", c(snake_case(method$owner), "result", kind)))
   found <- lapply(classes, getS3method, f = method_name(method), optional = TRUE)
   c(Filter(is.function, found), get0(method_name(method), asNamespace("cpstat")))[[1]]
 }

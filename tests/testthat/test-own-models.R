@@ -420,3 +420,76 @@ test_that("coverage is as promised with gaps, rare levels and a transformed outc
   }))
   expect_lt(abs(mean(runs)), 4 * sd(runs) / sqrt(300))
 })
+
+test_that("sorting a data.table in place changes no predictor and no evidence", {
+  skip_without("data.table")
+  rows <- data.table::as.data.table(held)
+  new <- data.table::as.data.table(later)
+  line <- lm(price ~ a, earlier)
+  model <- calibrate(line, rows, random_state = 1)
+  data.table::setorder(rows, a)
+  evidence <- evaluate(model, new)
+  data.table::setorder(new, a)
+  expected <- evaluate(calibrate(line, held, random_state = 1), later)
+  expect_identical(evidence$p_values, expected$p_values)
+  expect_identical(update(model)$calibration_scores, model$calibration_scores)
+  strata <- function(x) tidy(check_conditional_coverage(x, ~ I(price > 5)), part = "subgroups")
+  expect_identical(strata(evidence), strata(expected))
+})
+
+test_that("a booster of a sparse matrix gets its zeros as gaps", {
+  skip_without("xgboost", "Matrix")
+  d <- untidy_rows(200, 11, gaps = FALSE)
+  new <- untidy_rows(60, 12, gaps = FALSE)
+  for (make in list(Matrix::sparse.model.matrix, model.matrix)) {
+    design <- function(rows) make(~ 0 + a + site + visits, rows)
+    stored <- xgboost::xgb.DMatrix(design(d), label = d$price, nthread = 1)
+    boosters <- list(
+      xgboost::xgboost(design(d), d$price, nrounds = 9, nthreads = 1),
+      xgboost::xgb.train(list(nthread = 1), stored, 9, evals = list(a = stored), verbose = 0)
+    )
+    for (booster in boosters) {
+      own <- unname(predict(booster, design(new)))
+      expect_equal(predict(calibrate(booster, price ~ ., new), new), own)
+      expect_equal(predict(cv_plus(booster, price ~ ., d, n_folds = 2), new), own, tolerance = 1e-5)
+      expect_equal(predict(calibrate(booster, x = design(new), y = new$price), design(new)), own)
+    }
+  }
+  gone <- (function(x) xgboost::xgboost(x, d$price, nrounds = 9, nthreads = 1))
+  expect_error(calibrate(gone(Matrix::sparse.model.matrix(~ site + a, d)), new), "sparse matrix")
+})
+
+test_that("a refit is the same model, or is refused", {
+  skip_without("rpart", "mgcv", "lme4", "nlme", "nnet")
+  d <- untidy_rows(150, 13, gaps = FALSE)
+  pruned <- rpart::prune(rpart::rpart(price ~ a + y, d, cp = 0, minsplit = 2), cp = 0.02)
+  expect_equal(predict(cv_plus(pruned, d, n_folds = 2), later), unname(predict(pruned, later)))
+  makers <- alist(
+    lm(price ~ poly(a, k), d), rpart::rpart(price ~ a, d, maxdepth = k),
+    mgcv::gam(price ~ s(a, k = k), data = d)
+  )
+  for (code in makers) {
+    k <- 3
+    model <- eval(code)
+    k <- 5
+    expect_error(cv_plus(model, d), "a variable in the call has changed")
+  }
+  expect_error(calibrate(mgcv::gam(count ~ a, poisson, d, offset = log(w)), held), "offset\\(log")
+  expect_error(cv_plus(lme4::lmer(price ~ a + (1 | site), d, offset = w), d), "in the formula")
+
+  mixed <- nlme::lme(distance ~ age, nlme::Orthodont)
+  new <- data.frame(age = 9, Subject = c("new", "M02"))
+  expected <- c(predict(mixed, new, level = 0)[1], predict(mixed, new)[2])
+  model <- cv_plus(mixed, nlme::Orthodont, n_folds = 2, groups = ~Subject)
+  expect_equal(predict(model, new), unname(expected), tolerance = 1e-4)
+
+  others <- list(
+    nlme::gls(price ~ a, d), nls(price ~ k * exp(b * a), d, list(k = 1, b = 0.5)),
+    withr::with_seed(1, nnet::nnet(sold ~ a, d, size = 1, trace = FALSE))
+  )
+  for (model in others) {
+    own <- if (inherits(model, "nnet")) predict(model, later, "class") else predict(model, later)
+    expect_equal(as.vector(predict(calibrate(model, held), later)), as.vector(own))
+    expect_s3_class(inductive_cp(model, d), "cpstat_predictor")
+  }
+})

@@ -113,3 +113,28 @@ test_that("new outcomes at the training rows' features are not taken for those r
     expect_error(calibrate(model, rbind(d[1:40, ], later)), "trained on some or all")
   }
 })
+
+test_that("a tailor's predictions are taken on the scale that it leaves", {
+  skip_without("tailor")
+  expected <- unname(exp(predict(lm(log(price) ~ a, d), later)))
+  undo <- tailor::adjust_predictions_custom(tailor::tailor(), .pred = exp(.pred))
+  logged <- recipes::step_log(recipes::recipe(price ~ a, d), price, skip = TRUE)
+  for (case in list(list(log(price) ~ a, undo), list(logged, undo)later), expected)
+  }
+})
+
+test_that("tidymodels' usual)) {
+    flow <- workflows::workflow(case[[1]], parsnip::linear_reg(), case[[2]])
+    expect_equal(predict(cv_plus(flow, d, n_folds = 2), later), expected)
+  }
+})
+
+test_that("tidymodels' usual slips are named", {
+  unskipped <- recipes::step_log(recipes::recipe(price ~ a, d), price)
+  expect_error(cv_plus(workflows::update_recipe(flow, unskipped), d), "skip = TRUE")
+  open <- parsnip::linear_reg(penalty = hardhat::tune(), engine = "glmnet")
+  expect_error(cv_plus(workflows::update_model(flow, open), d), '"penalty".*finalize_workflow')
+  expect_error(cv_plus(flow, folds), "splitter =")
+  expect_error(calibrate(structure(d, class = c("tune_results", class(d))), d), "extract_workflow")
+  expect_error(predict_interval(calibrate(fit(flow, d), later), later, level = 0.95), "alpha = 0.05")
+})

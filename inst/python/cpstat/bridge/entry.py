@@ -43,7 +43,7 @@ class _Request:
     def _read(self, wire: Wire) -> Any:
         if wire["type"] == "function":
             self.uses_r = True
-            return RFunction(bytes(wire["code"]))
+            return RFunction(bytes(wire["code"]), wire["label"])
         if wire["type"] == "held":
             self.uses_r = True
             return RObject(wire["value"])

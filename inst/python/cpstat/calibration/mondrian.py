@@ -112,7 +112,7 @@ class Partition:
         """Levels come from all of X, and quantiles from its ``spare`` rows or their output."""
         bins, values, partition = [], self._values(X), self
         for by, series in zip(self.columns, values, strict=True):
-            key = "category" if callable(by) else by
+            key = getattr(by, "label", "category") if callable(by) else by
             if self._is_quantity(by, series):
                 bins.append(self._cut(key, series.iloc[spare]))
             else:

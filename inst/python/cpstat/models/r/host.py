@@ -69,6 +69,8 @@ class RFunction:
     """An R function, held as serialised bytes so that it can be pickled."""
 
     code: bytes
+    # What reports call its values, as Mondrian categories.
+    label: str = "category"
 
     def __call__(self, *arguments: Any) -> Any:
         return call_r(self.code, *arguments)
