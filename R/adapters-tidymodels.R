@@ -133,7 +133,7 @@ model_adapter.workflow <- function(model, data, ...) {
     features = roles$features, refit = workflow_refit, fit_columns = weights,
     formula = if (rlang::is_formula(steps) && length(formulas) == 1) steps,
     row_wise = !length(formulas) && !length(model$post$actions) && is_row_wise(steps),
-    inverse = if (inherits(steps, "recipe") && adapter$task == "regression") recipe_inverse
+    inverse = if (adapter$task == "regression") workflow_inverse
   ))
 }
 
@@ -141,6 +141,22 @@ model_adapter.workflow <- function(model, data, ...) {
 turns_back <- function(model) {
   adjustments <- model$post$actions$tailor$tailor$adjustments
   any(vapply(adjustments, inherits, NA, "predictions_custom"))
+}
+
+workflow_inverse <- function(model, data) {
+  if (!turns_back(model)) {
+    has_recipe <- inherits(hardhat::extract_preprocessor(model), "recipe")
+    return(if (has_recipe) recipe_inverse(model, data))
+  }
+  y <- data[[names(hardhat::extract_mold(model)$blueprint$ptypes$outcomes)]]
+  predicted <- attempt(tidy_predictions(model, data))
+  tryCatch(require_same_scale(predicted, y), cpstat_error = function(error) {
+    abort(
+      "The workflow's predictions are not on the outcome's scale: its custom adjustment does not ",
+      "undo the transform of the outcome. Add that to it, or take the adjustment out."
+    )
+  })
+  NULL
 }
 
 workflow_refit <- function(model, data) fit(model, data)
@@ -196,7 +212,7 @@ recipe_inverse <- function(model, data) {
     }
     if (!isTRUE(step$skip) || length(changes)) rows <- after
   }
-  if (!length(changes) || turns_back(model)) {
+  if (!length(changes)) {
     return(NULL)
   }
   forward <- steps_as_function(changes, name)

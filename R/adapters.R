@@ -22,6 +22,7 @@
 #' * `classify`: a `function(model, data)` that returns labels, if they are not the likeliest ones.
 #' * `fit_columns`: columns that only `refit` needs, such as case weights.
 #' @examples
+#' \donttest{
 #' centre <- function(data) structure(list(mean = mean(data$stations)), class = "centre")
 #' model_adapter.centre <- function(model, data, ...) {
 #'   list(
@@ -32,6 +33,7 @@
 #' }
 #' .S3method("model_adapter", "centre")
 #' calibrate(centre(quakes[1:500, ]), quakes[501:1000, ])
+#' }
 #' @export
 model_adapter <- function(model, data, ...) UseMethod("model_adapter")
 

@@ -10,12 +10,14 @@
 #' @param x_new For weights: rows like those to be predicted. They need no outcome.
 #' @return A fitted predictor.
 #' @examples
+#' \donttest{
 #' rows <- data.frame(dose = runif(3000, 1, 9))
 #' rows$effect <- rows$dose + rows$dose * rnorm(3000)
 #' model <- inductive_cp(effect ~ dose, rows[1:1500, ], sklearn("linear_model.Ridge"))
 #' remedy <- audit(evaluate(model, rows[-(1:1500), ]))$remedies[[1]]
 #' remedy
 #' apply_remedy(remedy, model)
+#' }
 #' @export
 apply_remedy <- function(remedy, model, x_new = NULL) {
   require_class(remedy, "cpstat_remedy", "remedy", "one of an audit's remedies")

@@ -21,9 +21,11 @@
 #'   `Inf` if there are too few. `conformal_p_values()` returns the shape of `test`, and
 #'   `merge_p_values()` a value per row.
 #' @examples
+#' \donttest{
 #' conformal_quantile(1:19, alpha = 0.1)
 #' conformal_p_values(1:19, c(3.5, 18.5))
 #' merge_p_values(cbind(c(0.1, 0.5), c(0.3, 0.7)), "twice_mean")
+#' }
 #' @export
 conformal_quantile <- function(scores, alpha) {
   request("cpstat.arrays.conformal_quantile", per_row(scores), alpha)

@@ -19,10 +19,12 @@
 #'   for an 80% chance at the observed coverage. `plan()` returns one with `n_calibration`, `n_test`
 #'   and their exact `chance`, which can be plotted.
 #' @examples
+#' \donttest{
 #' certify(evidence_from_intervals(rep(c(0, 2), c(905, 95)), -1, 1, alpha = 0.1), coverage = 0.88)
 #' study <- plan(alpha = 0.1, coverage = 0.85)
 #' study
 #' plot(study)
+#' }
 #' @export
 certify <- function(evidence, coverage = NULL, confidence = 0.95, time = NULL, horizon = NULL) {
   run_check("certify", own_arguments())

@@ -37,6 +37,7 @@
 #'   `headline`, `findings`, `causes`, `advice`, `guarantee`, the `remedies` for [apply_remedy()],
 #'   and the `checks` by name. See [to_html()], [to_latex()] and the [methods][results] of results.
 #' @examples
+#' \donttest{
 #' rows <- sample(nrow(quakes), 500)
 #' model <- inductive_cp(stations ~ ., quakes[rows, ], sklearn("linear_model.Ridge"))
 #' report <- model |>
@@ -45,6 +46,7 @@
 #' report
 #' report$answers$coverage
 #' tidy(report, part = "subgroups")
+#' }
 #' @export
 audit <- function(evidence, significance = 0.05, by = NULL, time = NULL, also = list(),
                   notes = character(), source = NULL, min_cell_size = 10, require = NULL,
@@ -90,9 +92,11 @@ audit <- function(evidence, significance = 0.05, by = NULL, time = NULL, also = 
 #' @return A list with `name`, `statistic`, `pvalue` (`NULL` for an estimate), `verdict`, `finding`,
 #'   `advice` and `details`. See the [methods][results] of results.
 #' @examples
+#' \donttest{
 #' evidence <- evidence_from_scores(calibration = rexp(200), test = rexp(1000))
 #' check_coverage(evidence)
 #' plot(check_uniformity(evidence, "ad"))
+#' }
 #' @name checks
 NULL
 

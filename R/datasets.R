@@ -13,7 +13,9 @@
 #'   Repository. Credits and licences are in
 #'   `system.file("python/cpstat/datasets/NOTICE.md", package = "cpstat")`.
 #' @examples
+#' \donttest{
 #' table(load_dataset("spambase")$type)
+#' }
 #' @export
 load_dataset <- function(name) {
   found <- request(operation("dataset"), name)

@@ -1,6 +1,7 @@
 # With plain settings, a calibrated model's intervals need only its predictions. A simulation makes
 # thousands of such predictors and audits none, so the whole one, which also knows the features, is
-# made only when something else is asked of it.
+# made only when something else is asked of it. saveRDS() stores that request, so the Python names
+# in it must keep working.
 
 can_defer <- function(call, design, verb) {
   settings <- call$settings

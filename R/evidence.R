@@ -19,11 +19,13 @@
 #' @return A list with the smoothed `p_values` of the true outcomes, `covered`, `sizes`,
 #'   `coverage`, `group_coverage`, `n_calibration`, `guarantee`, and what the method adds.
 #' @examples
+#' \donttest{
 #' rows <- sample(nrow(quakes), 600)
 #' model <- inductive_cp(stations ~ ., quakes[rows, ], sklearn("linear_model.Ridge"))
 #' evidence <- evaluate(model, quakes[-rows, ], alpha = 0.1)
 #' evidence
 #' evidence$coverage
+#' }
 #' @export
 evaluate.cpstat_predictor <- function(x, newdata, y = NULL, alpha = 0.1, ..., epsilon = 0,
                                       deflate = FALSE, nu = 0.05, y_range = NULL, groups = NULL,
@@ -149,6 +151,7 @@ keep_rows <- function(result, rows) {
 #' @inheritParams predictors
 #' @return Evidence, as from [evaluate()][evaluate.cpstat_predictor].
 #' @examples
+#' \donttest{
 #' rows <- sample(nrow(quakes), 500)
 #' test <- quakes[-rows, ]
 #' ends <- predict(lm(stations ~ mag, quakes[rows, ]), test, interval = "prediction", level = 0.9)
@@ -157,6 +160,7 @@ keep_rows <- function(result, rows) {
 #'   alpha = 0.1, n_calibration = 500, x = test["mag"]
 #' )
 #' check_coverage(evidence)
+#' }
 #' @export
 evidence_from_intervals <- function(y, lower, upper, alpha, n_calibration = NULL,
                                     independent = FALSE, prediction = NULL, x = NULL,

@@ -142,12 +142,14 @@ new_fit <- function(found, call, design, class, ...) {
 #'   was there before. For `calibrate()` of a model, arguments of [inductive_cp()].
 #' @return A fitted predictor or learner.
 #' @examples
+#' \donttest{
 #' rows <- sample(nrow(quakes), 500)
 #' linear <- lm(stations ~ poly(mag, 2), quakes[rows, ])
 #' model <- calibrate(linear, quakes[-rows, ])
 #' update(model, mondrian = "prediction", mondrian_bins = 3)
 #'
 #' fit(cv_plus(sklearn("linear_model.Ridge")), stations ~ ., quakes)
+#' }
 #' @export
 fit.cpstat_predictor <- function(object, formula = NULL, data = NULL, ..., x = NULL, y = NULL,
                                  groups = NULL, na.action = NULL) {

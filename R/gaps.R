@@ -57,7 +57,8 @@ own_fatal_gaps <- function(plan, table, lacks_outcome) {
     # Only a fit shows whether the model can learn from such rows.
     attempt(refitted_model(plan, vctrs::vec_slice(table, !lacks_outcome), 1))
   }
-  if (is.null(held)) gappy else fatal_gaps(table, gappy, function(x) own_predictions(plan, held, x))
+  answers <- function(row) with_seed(1, own_predictions(plan, held, row))
+  if (is.null(held)) gappy else fatal_gaps(table, gappy, answers)
 }
 
 # The rows to `keep`, and the columns that must be `complete` in new rows too, so that those stay

@@ -35,6 +35,7 @@
 #' @param task `"regression"` or `"classification"`. By default a numeric outcome means regression.
 #' @return A learner, for a predictor's `estimator` or for [fit()][fit.cpstat_predictor].
 #' @examples
+#' \donttest{
 #' sklearn("ensemble.RandomForestRegressor", n_estimators = 50)
 #'
 #' linear <- r_learner(function(x, y) lm(.outcome ~ ., cbind(x, .outcome = y)))
@@ -45,6 +46,7 @@
 #'   function(model, x) predict(model, x, type = "response")
 #' )
 #' cross_cp(factor(case) ~ ., infert, logistic, n_folds = 5)
+#' }
 #' @name learners
 NULL
 

@@ -16,11 +16,13 @@
 #' @param ... For a [function of the same name][cpstat-package] in another package.
 #' @return A fitted predictor, whose `n_observed` counts the rows observed.
 #' @examples
+#' \donttest{
 #' spots <- as.data.frame(embed(sunspot.month, 3))
 #' model <- online_cp(V1 ~ V2 + V3, spots[1:1000, ], sklearn("linear_model.Ridge"))
 #' model <- observe(model, spots[1001:2000, ])
 #' predict_interval(model, spots[2001, ])
 #' evaluate(model, spots[-(1:2000), ])$coverage
+#' }
 #' @export
 observe <- function(object, newdata, y = NULL, ...) {
   forward_if(missing(object) || !is_ours(object), "observe")

@@ -1,5 +1,5 @@
-# The user's own model, as cpstat/models/r/own_models.py sees it. Neither the model nor its data
-# leave R: Python holds them by pointers, and names rows by number.
+# From the user's own model to the estimator that stands for it in Python, which holds it by a
+# pointer.
 
 is_own_model <- function(estimator) {
   is.object(estimator) && !inherits(estimator, c("cpstat_call", "cpstat_frozen", "formula")) &&
@@ -9,36 +9,6 @@ is_own_model <- function(estimator) {
 
 is_fitted_model <- function(model) {
   if (inherits(model, "workflow")) model$trained else !inherits(model, "model_spec")
-}
-
-# Far from 0, so that rows which lost their numbers on the way cannot pass for others.
-first_rows <- c(training = 2^40, new = 2^41)
-
-numbered <- function(rows, kind) `attr<-`(rows, "first_row", first_rows[[kind]])
-
-# Runs `code`, in which Python may ask about these rows. `remember` suits several calls on them.
-with_new_rows <- function(table, code, remember = FALSE) {
-  outer <- session$batch
-  on.exit(session$batch <- outer)
-  session$batch <- list(table = table, answers = if (remember) new.env(parent = emptyenv()))
-  code
-}
-
-# The user's table, with codes for missing values as NA.
-own_table <- function(given, argument) {
-  if (!is.data.frame(given)) {
-    return(as_table(given, argument))
-  }
-  columns <- as.list(given)
-  labelled <- vapply(columns, is_labelled, NA)
-  columns[labelled] <- lapply(columns[labelled], table_column)
-  table <- new_table(columns[seq_along(columns)], nrow(given))
-  if (inherits(given, "tbl_df")) class(table) <- c("tbl_df", "tbl", "data.frame")
-  table
-}
-
-some_columns <- function(table, names) {
-  `class<-`(new_table(.subset(table, names), nrow(table)), class(table))
 }
 
 # The model's adapter, completed and checked against the data. `input` is as the user gave it.
@@ -118,8 +88,6 @@ own_plan <- function(model, input, table, refits, env = NULL) {
   list2env(plan, parent = emptyenv())
 }
 
-column_types <- function(table, columns) lapply(.subset(table, columns), vctrs::vec_slice, 0L)
-
 own_model_call <- function(plan, design) {
   adapter <- plan$adapter
   model <- plan$model
@@ -138,15 +106,16 @@ own_model_call <- function(plan, design) {
   held <- held_model(model, plan, table, trained_here = FALSE)
   plan$model <- NULL
   require_own_rows(plan, held, table)
-  classes <- if (classify) own_classes(own_predictions(plan, held, first_rows_of(table)), design$y)
+  classes <- if (classify) {
+    few <- vctrs::vec_slice(table, spaced(nrow(table), 5))
+    own_classes(with_seed(1, own_predictions(plan, held, few)), design$y)
+  }
   if (!classify && is_forest(model)) require_likely_scale(model, design$y, adapter$response$call)
   design$trained_on <- adapter$trained_on
   plan$adapter$trained_on <- NULL
   require_unseen_rows(model, design)
   python_call(paste0(kind, ".fitted"), list(plan, label, held, per_row(classes)))
 }
-
-first_rows_of <- function(table) vctrs::vec_slice(table, seq_len(min(nrow(table), 5)))
 
 model_name <- function(model) {
   if (!inherits(model, c("workflow", "model_fit", "model_spec"))) {
@@ -173,203 +142,10 @@ own_classes <- function(found, y) {
   if (anyNA(numbers)) names else if (is.logical(y)) numbers == 1 else outcome_values(numbers)[[1]]
 }
 
-class_numbers <- function(text) {
-  suppressWarnings(as.double(replace(text, text %in% c("FALSE", "TRUE"), NA))) |>
-    replace(text == "FALSE", 0) |>
-    replace(text == "TRUE", 1)
-}
-
-class_columns <- function(found) {
-  found <- without_pred_prefix(found)
-  if (!is.numeric(found) || !has_names(found) || ncol(found) < 2) {
-    abort(
-      "The model must give a matrix of probabilities with a named column for each class; it gave ",
-      "a ", class(found)[1], ". Wrap it in r_learner(), with a predict function that does."
-    )
-  }
-  found
-}
-
-# A fitted model with what its predictions need. `rows` are those it was fitted on, or else those
-# that will calibrate it.
-held_model <- function(model, plan, rows, trained_here) {
-  adapter <- plan$adapter
-  held <- list(
-    model = model, homes = plan$homes %||% (plan$homes <- predict_homes(model)),
-    levels = known_levels(model, adapter, rows, trained_here),
-    inverse = if (!is.null(adapter[["inverse"]])) adapter[["inverse"]](model, rows)
-  )
-  list2env(held, parent = emptyenv())
-}
-
-# One fit shows whether the model predicts each row from that row alone.
-require_own_rows <- function(plan, held, rows) {
-  if (!plan$checked) {
-    rows <- some_columns(rows, plan$adapter$columns)
-    require_row_by_row(function(x) own_predictions(plan, held, x), rows)
-    plan$checked <- TRUE
-  }
-}
-
 has_plain_terms <- function(model, adapter) {
   right <- adapter[["formula"]][[3]]
   !is.null(right) && inherits(model, c("lm", "merMod")) && is.null(call_of(model)$offset) &&
     all(except(all.names(right), adapter$columns) %in% joining_operators)
-}
-
-# Columns that differ from those of fitting are made like them, since a model may read a factor by
-# its codes. The rest are left alone.
-as_model_knows <- function(rows, template) {
-  meaning <- function(x) {
-    if (is_plain_number(x)) {
-      return("numbers")
-    }
-    list(class(x), attr(x, "levels"), attr(x, "tzone"), attr(x, "units"))
-  }
-  rows <- some_columns(rows, names(template))
-  for (name in names(template)) {
-    column <- .subset2(rows, name)
-    known <- template[[name]]
-    if (is.atomic(known) && is.null(dim(known)) && !identical(meaning(column), meaning(known))) {
-      single <- function(x) new_table(stats::setNames(list(x), name), length(x))
-      rows[[name]] <- as_fitted_on(single(column), single(known))[[1]]
-    }
-  }
-  rows
-}
-
-numbered_rows <- function(plan, numbers) {
-  taken <- function(table, kind, which) {
-    rows <- numbers[which] - first_rows[[kind]] + 1
-    if (is.null(table) || min(rows) < 1 || max(rows) > nrow(table)) {
-      abort("An R model must be the predictor's own estimator, and not part of a pipeline.")
-    }
-    if (length(rows) == nrow(table) && !is.unsorted(rows, strictly = TRUE)) {
-      return(table)
-    }
-    vctrs::vec_slice(table, rows)
-  }
-  is_new <- numbers >= first_rows[["new"]]
-  if (!any(is_new)) {
-    return(taken(plan$table, "training", TRUE))
-  }
-  new <- taken(session$batch$table, "new", is_new)
-  if (all(is_new)) {
-    return(new)
-  }
-  # Only a transductive predictor mixes the two, and it fits on both.
-  require_columns(new, c(plan$adapter$fit_columns, plan$own_call$columns), "newdata")
-  old <- taken(plan$table, "training", !is_new)
-  shared <- except(only(names(old), names(new)), plan$adapter$response$columns)
-  shared <- union(shared, plan$adapter$columns)
-  both <- vctrs::vec_rbind(old, as_model_knows(new, column_types(old, shared)))
-  vctrs::vec_slice(both, order(c(which(!is_new), which(is_new))))
-}
-
-refit_own_model <- function(plan, numbers, y, seed) {
-  rows <- numbered_rows(plan, numbers)
-  if (any(is_new <- numbers >= first_rows[["new"]])) {
-    rows <- with_candidates(rows, is_new, y[is_new], plan)
-  }
-  held <- refitted_model(plan, rows, seed)
-  if (isTRUE(plan$own_call$has_variables)) require_same_settings(held$model, plan$model)
-  require_own_rows(plan, held, rows)
-  held
-}
-
-refitted_model <- function(plan, rows, seed) {
-  adapter <- plan$adapter
-  outcome <- adapter$response$columns
-  # Many models refuse a class that has no rows.
-  for (name in outcome) if (is.factor(rows[[name]])) rows[[name]] <- droplevels(rows[[name]])
-  if (!is.null(adapter$prepare)) rows <- adapter$prepare(rows)
-  if (!is.null(adapter$inputs) || is.null(adapter$outcome)) {
-    attr(rows, "outcome") <- eval(adapter$response$call, rows, adapter$response$env)
-  }
-  with_seed(seed, {
-    model <- if (is.null(adapter$refit)) {
-      refit_by_call(plan$own_call, adapter$inputs, rows)
-    } else {
-      adapter$refit(plan$model, rows)
-    }
-    if (!is.null(adapter$finish)) model <- adapter$finish(model, plan$model)
-    held_model(model, plan, rows, trained_here = TRUE)
-  })
-}
-
-# The rows with the outcomes that a transductive predictor tries for the new ones.
-with_candidates <- function(rows, is_new, y, plan) {
-  response <- plan$adapter$response
-  known <- plan$table[response$columns]
-  if (!anyNA(alike <- match(y, plan$y))) {
-    rows[is_new, response$columns] <- known[alike, , drop = FALSE]
-    return(rows)
-  }
-  if (is.call(response$call)) {
-    y <- original_scale(response, known)(y)
-  }
-  rows[[response$columns]] <- replace(as.double(rows[[response$columns]]), is_new, y)
-  rows
-}
-
-ask_own_model <- function(plan, held, what, numbers, classes) {
-  answers <- session$batch$answers
-  key <- if (!is.null(answers)) rlang::hash(list(rlang::obj_address(held), what, numbers))
-  if (!is.null(key) && !is.null(answers[[key]])) {
-    return(answers[[key]])
-  }
-  found <- ask_own_rows(plan, held, what, numbered_rows(plan, numbers), classes)
-  if (!is.null(key)) answers[[key]] <- found
-  found
-}
-
-ask_own_rows <- function(plan, held, what, rows, classes = NULL) {
-  found <- with_seed(1, own_answer(plan, held, what, rows, classes))
-  if (NROW(found) != nrow(rows)) {
-    abort("The model gave ", NROW(found), " predictions for ", nrow(rows), " rows.")
-  }
-  if (lost <- sum(!is.finite(rowSums(cbind(found))))) {
-    abort(
-      "The model predicts NA or infinity for ", count_text(lost), " of ", count_text(nrow(rows)),
-      " rows. They may lie where a term is not defined, or where the model cannot extrapolate."
-    )
-  }
-  found
-}
-
-# Numbers, probabilities of `classes`, or labels as positions among them.
-own_answer <- function(plan, held, what, rows, classes) {
-  if (what == "numbers") {
-    found <- own_predictions(plan, held, rows)
-    if (!is.numeric(found) || NCOL(found) != 1) {
-      abort(
-        "The model must predict one number for each row; it gave a ", class(found)[1], ". Wrap ",
-        "it in r_learner(), with a predict function that picks the numbers out."
-      )
-    }
-    return(as.double(found))
-  }
-  position <- function(text) {
-    if (is.character(classes)) match(text, classes) else match(class_numbers(text), classes)
-  }
-  if (what == "labels" && !is.null(classify <- plan$adapter[["classify"]])) {
-    found <- position(as.character(own_predictions(plan, held, rows, classify)))
-  } else {
-    given <- class_columns(own_predictions(plan, held, rows))
-    columns <- match(seq_along(classes), position(colnames(given)))
-    if (all(is.na(columns))) abort("The model's classes are not those of the outcome.")
-    found <- given[, columns, drop = FALSE]
-    found[, is.na(columns)] <- 0
-    if (what == "labels") found <- max.col(found, "first")
-  }
-  if (what == "labels" && anyNA(found)) abort("The model gave no class for some of the rows.")
-  unname(found)
-}
-
-own_predictions <- function(plan, held, rows, predict = plan$adapter$predict) {
-  ask <- function(rows) predict(held$model, rows)
-  found <- ask_with_stand_ins(as_model_knows(rows, plan$template), held$levels, ask)
-  if (is.null(held$inverse)) found else held$inverse(found)
 }
 
 #' Get the fitted R models back
@@ -379,8 +155,10 @@ own_predictions <- function(plan, held, rows, predict = plan$adapter$predict) {
 #'   `fold1`, `fold2` and so on are those of the folds, bags or left-out rows, in the order of a
 #'   `splitter`. A fold with a single class needs no model, and has `NULL`.
 #' @examples
+#' \donttest{
 #' model <- cv_plus(lm(stations ~ mag + depth, quakes), quakes, n_folds = 3)
 #' sapply(fitted_models(model), coef)
+#' }
 #' @export
 fitted_models <- function(object) {
   found <- request(operation("r_models"), require_fitted(object))

@@ -13,9 +13,11 @@
 #' @param ... For `plot()`, [graphical parameters][graphics::par] such as `las` or `cex.axis`.
 #' @return `plot()` returns `x`, invisibly.
 #' @examples
+#' \donttest{
 #' check <- check_uniformity(evidence_from_scores(rexp(200), rexp(500)))
 #' plot(check, which = 1, main = "Test p-values", col = "black", las = 1)
 #' if (requireNamespace("ggplot2", quietly = TRUE)) ggplot2::autoplot(check)
+#' }
 #' @export
 plot.cpstat_result <- function(x, which = NULL, figure = NULL, ..., main = NULL, xlab = NULL,
                                ylab = NULL, xlim = NULL, ylim = NULL, col = NULL) {

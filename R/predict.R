@@ -28,11 +28,13 @@
 #'   answers `$labels`, `$sizes`, `$mask` and `$classes`. Both answer `$alpha` and `$guarantee`.
 #'   The others return a vector or a matrix.
 #' @examples
+#' \donttest{
 #' model <- cross_cp(Species ~ ., iris[-c(1, 71), ], sklearn("naive_bayes.GaussianNB"))
 #' p_values(model, iris[c(1, 71), ])
 #' sets <- predict_set(model, iris[c(1, 71), ], alpha = 0.05)
 #' sets$labels
 #' sets$guarantee
+#' }
 #' @export
 predict_interval <- function(object, newdata, alpha = 0.1, epsilon = 0, deflate = FALSE,
                              smooth = FALSE, random_state = NULL, delta = NULL, scale = "model",
@@ -107,8 +109,10 @@ component_p_values <- function(object, newdata, y = NULL, smooth = FALSE, random
 #' @inheritParams predict_interval
 #' @return A matrix with a column per class, or for an R forest per tree.
 #' @examples
+#' \donttest{
 #' bayes <- fit(sklearn("naive_bayes.GaussianNB"), Species ~ ., iris)
 #' predict_proba(bayes, iris[c(1, 71), ])
+#' }
 #' @export
 predict_proba <- function(object, newdata) {
   with_row_names(by_class(object, on_rows(object, "predict_proba", newdata)), newdata)
@@ -133,11 +137,13 @@ predict_trees <- function(object, newdata) {
 #' @return For each row, the chance of an outcome at most `y`, or above `threshold`; or a matrix
 #'   with a column per level.
 #' @examples
+#' \donttest{
 #' linear <- sklearn("linear_model.LinearRegression")
 #' model <- inductive_cp(stations ~ mag + depth, quakes, linear, nonconformity = "signed")
 #' new <- data.frame(mag = c(4.5, 5.5), depth = 100)
 #' predict_quantiles(model, new)
 #' predict_exceedance(model, new, 40)
+#' }
 #' @export
 predict_cdf <- function(object, newdata, y, smooth = FALSE, random_state = NULL) {
   arguments <- list(y = per_row(y), smooth = smooth, random_state = random_state)
@@ -166,7 +172,9 @@ predict_quantiles <- function(object, newdata, levels = c(0.05, 0.5, 0.95)) {
 #' @inheritParams compare
 #' @return A list with an upper limit on the `refits`, and an estimate of the `seconds`.
 #' @examples
+#' \donttest{
 #' cost(transductive_cp(Species ~ ., iris, sklearn("naive_bayes.GaussianNB")), 1000)
+#' }
 #' @export
 cost <- function(object, n_rows, ...) {
   forward_if(missing(object) || !is_ours(object), "cost")

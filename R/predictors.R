@@ -86,6 +86,7 @@
 #'   `effective_sample_size`.
 #' @seealso [predict_interval()], [evaluate()][evaluate.cpstat_predictor], [audit()]
 #' @examples
+#' \donttest{
 #' set.seed(1)
 #' rows <- sample(nrow(quakes), 700)
 #' forest <- sklearn("ensemble.RandomForestRegressor", n_estimators = 30)
@@ -97,6 +98,7 @@
 #'
 #' flowers <- cross_cp(Species ~ ., iris, sklearn("naive_bayes.GaussianNB"), n_folds = 5)
 #' predict_set(flowers, iris[c(1, 71, 134), ])
+#' }
 #' @name predictors
 NULL
 

@@ -101,7 +101,8 @@ complete_rows <- function(input, table, plans, only_own) {
   if (identical(rule, "na.pass") || (is.null(rule) && !length(plans))) {
     return(everything)
   }
-  if (is.null(rule) && !anyNA(list(table, input[["y"]], input$groups), recursive = TRUE)) {
+  groups <- group_values(input$groups, table)[[1]]
+  if (is.null(rule) && !anyNA(list(table, input[["y"]], groups), recursive = TRUE)) {
     return(everything)
   }
   features <- unlist(lapply(plans, function(plan) plan$adapter$features))
@@ -114,7 +115,7 @@ complete_rows <- function(input, table, plans, only_own) {
   }
   features <- intersect(features, names(table))
   incomplete <- gap_in(table, outcomes)
-  for (values in list(input[["y"]], group_values(input$groups, table)[[1]])) {
+  for (values in list(input[["y"]], groups)) {
     if (NROW(values) == nrow(table)) incomplete <- incomplete | is_gap(values)
   }
   rows_to_keep(rule, table, features, incomplete, function() {

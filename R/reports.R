@@ -7,10 +7,12 @@
 #' @param path A file. With `NULL`, the text is returned.
 #' @return `x`, invisibly, or the text. `read_audit()` returns an audit.
 #' @examples
+#' \donttest{
 #' report <- audit(evidence_from_scores(rexp(100), rexp(300)))
 #' path <- tempfile(fileext = ".json")
 #' to_json(report, path)
 #' read_audit(path)$verdict
+#' }
 #' @export
 to_html <- function(x, path = NULL) write_report(x, "to_html", path, "cpstat_plan")
 
@@ -37,10 +39,12 @@ read_audit <- function(path) request("cpstat.read_audit", as_path(path))
 #' @return The text, or with a `path`, `x` invisibly. `save_figures()` returns the figures' paths,
 #'   invisibly.
 #' @examples
+#' \donttest{
 #' report <- audit(evidence_from_scores(rexp(100), rexp(300)))
 #' cat(to_markdown(report))
 #' cat(methods_text(report))
 #' basename(save_figures(report, tempfile(), "svg"))
+#' }
 #' @export
 to_latex <- function(x, path = NULL) write_report(x, "to_latex", path)
 

@@ -27,12 +27,14 @@ new_result <- function(fields, name, text, handle) {
 #'   Holm's `adj.p.value`.
 #' @seealso [plot.cpstat_result()]
 #' @examples
+#' \donttest{
 #' rows <- sample(nrow(quakes), 600)
 #' model <- inductive_cp(stations ~ ., quakes[rows, ], sklearn("linear_model.Ridge"))
 #' head(augment(model, quakes[-rows, ]))
 #' evidence <- evaluate(model, quakes[-rows, ])
 #' glance(evidence)
 #' tidy(check_coverage(evidence))
+#' }
 #' @name results
 NULL
 

@@ -14,10 +14,12 @@
 #'   and formula terms. An error lists what a file needs.
 #' @return `predictor`, invisibly. `load_predictor()` returns a predictor.
 #' @examples
+#' \donttest{
 #' model <- inductive_cp(stations ~ mag + depth, quakes, sklearn("linear_model.Ridge"))
 #' path <- tempfile(fileext = ".cpstat")
 #' save_predictor(model, path)
 #' predict_interval(load_predictor(path), quakes[1:3, ])
+#' }
 #' @export
 save_predictor <- function(predictor, path) {
   require_sound(require_fitted(predictor))

@@ -16,9 +16,11 @@
 #' @param randomise Whether to count a uniform share of a label's own probability.
 #' @return A measure.
 #' @examples
+#' \donttest{
 #' measure <- residual("neighbours", limits = c(0, Inf))
 #' model <- inductive_cp(stations ~ mag + depth, quakes, sklearn("Ridge"), nonconformity = measure)
 #' predict_interval(model, data.frame(mag = c(4, 5, 6), depth = 100))
+#' }
 #' @name measures
 NULL
 
@@ -52,11 +54,13 @@ adaptive_sets <- function(penalty = 0, free = 1, randomise = FALSE) {
 #' @return A function of a table, to pass as a predictor's `weights`. It also answers
 #'   `$effective_sample_size`.
 #' @examples
+#' \donttest{
 #' model <- inductive_cp(stations ~ mag + depth, quakes, sklearn("linear_model.Ridge"))
 #' strong <- quakes[sample(1000, 300, prob = quakes$mag - 3.9), ]
 #' weights <- estimate_weights(model$x, strong)
 #' weights
 #' update(model, weights = weights)
+#' }
 #' @export
 estimate_weights <- function(x_source, x_target, classifier = NULL, random_state = 0) {
   design <- new_design(list(x = x_source, y = factor(0:1)))

@@ -70,7 +70,9 @@ bridge <- function() {
 #' @return A list with `ok`, `problem`, the path `python` and its `version`, the versions of its
 #'   `libraries`, and the folder of the Python `source`.
 #' @examples
+#' \donttest{
 #' cpstat_status()
+#' }
 #' @export
 cpstat_status <- function() {
   problem <- tryCatch(if (is.null(bridge())) "", cpstat_error = conditionMessage)

@@ -18,6 +18,7 @@
 #' @return `stability()` returns a list with `epsilon`, `epsilon_interval`, `bound`, `trade` and
 #'   `influential_rows`, counted from 1. The others return a number.
 #' @examples
+#' \donttest{
 #' rows <- sample(nrow(quakes), 700)
 #' forest <- sklearn("ensemble.RandomForestRegressor", n_estimators = 50)
 #' model <- forest_oob(stations ~ ., quakes[rows, ], forest)
@@ -25,6 +26,7 @@
 #' measured
 #' epsilon_with(measured, 500)
 #' lower(measured$bound, alpha = 0.1)
+#' }
 #' @export
 stability <- function(object, newdata, nu = 0.05, y_range = NULL) {
   table <- new_rows(object, newdata)

@@ -16,9 +16,11 @@
 #' @return A list with `recommended`, `recommendation`, and the data frames `summary`,
 #'   `differences` and `runs`. `tables()` returns the printed tables as data frames of text.
 #' @examples
+#' \donttest{
 #' ridge <- sklearn("linear_model.Ridge")
 #' rivals <- list(split = inductive_cp(ridge), plus = cv_plus(ridge, n_folds = 5))
 #' compare(rivals, stations ~ ., quakes, n_splits = 5)
+#' }
 #' @export
 compare <- function(predictors, formula = NULL, data = NULL, alpha = 0.1, groups = NULL,
                     weights = NULL, n_splits = 20, test_size = 0.25, n_jobs = NULL,
@@ -65,8 +67,10 @@ tables <- function(comparison, ...) {
 #' @param n_repeats The number of fits at each size.
 #' @return A [check][checks], which `audit(evidence, also = )` can show.
 #' @examples
+#' \donttest{
 #' trees <- cross_cp(sklearn("tree.DecisionTreeRegressor"), n_folds = 3)
 #' disagreement_curve(trees, stations ~ ., quakes, sizes = c(100, 400))
+#' }
 #' @export
 disagreement_curve <- function(predictor, formula = NULL, data = NULL, groups = NULL, sizes = NULL,
                                n_repeats = 3, n_jobs = NULL, random_state = NULL, x = NULL,
@@ -95,7 +99,9 @@ disagreement_curve <- function(predictor, formula = NULL, data = NULL, groups = 
 #' @param random_state A seed, or `NULL` to draw one from R's stream.
 #' @return A [check][checks].
 #' @examplesIf requireNamespace("randomForest", quietly = TRUE)
+#' \donttest{
 #' check_r_parity(stations ~ ., quakes[1:200, ], ntree = 30, n_seeds = 2)
+#' }
 #' @export
 check_r_parity <- function(formula = NULL, data = NULL, estimator = NULL, ntree = NULL, n_seeds = 4,
                            alpha = 0.1, nu = 0.05, random_state = 0, x = NULL, y = NULL) {

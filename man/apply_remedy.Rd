@@ -23,10 +23,12 @@ that change, from the model's own rows. It keeps the groups, the seed and every 
 A calibrated model is calibrated again, not refitted. Remedies add up.
 }
 \examples{
+\donttest{
 rows <- data.frame(dose = runif(3000, 1, 9))
 rows$effect <- rows$dose + rows$dose * rnorm(3000)
 model <- inductive_cp(effect ~ dose, rows[1:1500, ], sklearn("linear_model.Ridge"))
 remedy <- audit(evaluate(model, rows[-(1:1500), ]))$remedies[[1]]
 remedy
 apply_remedy(remedy, model)
+}
 }

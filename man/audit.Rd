@@ -86,6 +86,7 @@ inductive and recalibrated predictors, and approximate for the others.\tabular{l
 }
 }
 \examples{
+\donttest{
 rows <- sample(nrow(quakes), 500)
 model <- inductive_cp(stations ~ ., quakes[rows, ], sklearn("linear_model.Ridge"))
 report <- model |>
@@ -94,4 +95,5 @@ report <- model |>
 report
 report$answers$coverage
 tidy(report, part = "subgroups")
+}
 }

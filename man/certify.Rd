@@ -58,8 +58,10 @@ Rows in groups or in time count as their effective number, and the bound is then
 It is exact for an inductive predictor without ties.
 }
 \examples{
+\donttest{
 certify(evidence_from_intervals(rep(c(0, 2), c(905, 95)), -1, 1, alpha = 0.1), coverage = 0.88)
 study <- plan(alpha = 0.1, coverage = 0.85)
 study
 plot(study)
+}
 }

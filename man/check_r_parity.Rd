@@ -43,6 +43,8 @@ that between two seeds in R.
 }
 \examples{
 \dontshow{if (requireNamespace("randomForest", quietly = TRUE)) withAutoprint(\{ # examplesIf}
+\donttest{
 check_r_parity(stations ~ ., quakes[1:200, ], ntree = 30, n_seeds = 2)
+}
 \dontshow{\}) # examplesIf}
 }

@@ -107,7 +107,9 @@ Kupiec's, Christoffersen's and the dynamic quantile test in its \code{details}.
 }
 }
 \examples{
+\donttest{
 evidence <- evidence_from_scores(calibration = rexp(200), test = rexp(1000))
 check_coverage(evidence)
 plot(check_uniformity(evidence, "ad"))
+}
 }

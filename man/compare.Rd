@@ -71,7 +71,9 @@ A list with \code{recommended}, \code{recommendation}, and the data frames \code
 Fits every predictor on the same random splits, and recommends the smallest that covers.
 }
 \examples{
+\donttest{
 ridge <- sklearn("linear_model.Ridge")
 rivals <- list(split = inductive_cp(ridge), plus = cv_plus(ridge, n_folds = 5))
 compare(rivals, stations ~ ., quakes, n_splits = 5)
+}
 }

@@ -46,7 +46,9 @@ exchangeable components. \code{"bh"} errs at most \code{sum(1 / 1:K)} times as o
 \code{"snf"} carry no guarantee.
 }
 \examples{
+\donttest{
 conformal_quantile(1:19, alpha = 0.1)
 conformal_p_values(1:19, c(3.5, 18.5))
 merge_p_values(cbind(c(0.1, 0.5), c(0.3, 0.7)), "twice_mean")
+}
 }

@@ -20,5 +20,7 @@ A list with an upper limit on the \code{refits}, and an estimate of the \code{se
 What a transductive predictor will cost
 }
 \examples{
+\donttest{
 cost(transductive_cp(Species ~ ., iris, sklearn("naive_bayes.GaussianNB")), 1000)
+}
 }

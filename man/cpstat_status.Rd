@@ -17,5 +17,7 @@ libraries that cpstat needs. This function starts Python, and says what it found
 it.
 }
 \examples{
+\donttest{
 cpstat_status()
+}
 }

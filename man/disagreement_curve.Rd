@@ -49,6 +49,8 @@ Refits the predictor at growing sizes. The statistic is the slope of log disagre
 size: -1 is calibration noise alone, and 0 is no gain from more rows.
 }
 \examples{
+\donttest{
 trees <- cross_cp(sklearn("tree.DecisionTreeRegressor"), n_folds = 3)
 disagreement_curve(trees, stations ~ ., quakes, sizes = c(100, 400))
+}
 }

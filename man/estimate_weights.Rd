@@ -24,9 +24,11 @@ Estimates how much likelier each row is among the target rows than among the sou
 classifier that tells them apart. Columns that only \code{x_target} has are ignored.
 }
 \examples{
+\donttest{
 model <- inductive_cp(stations ~ mag + depth, quakes, sklearn("linear_model.Ridge"))
 strong <- quakes[sample(1000, 300, prob = quakes$mag - 3.9), ]
 weights <- estimate_weights(model$x, strong)
 weights
 update(model, weights = weights)
+}
 }

@@ -75,9 +75,11 @@ If a model that came fitted shows that it was trained on these rows, the evidenc
 its audit is inconclusive.
 }
 \examples{
+\donttest{
 rows <- sample(nrow(quakes), 600)
 model <- inductive_cp(stations ~ ., quakes[rows, ], sklearn("linear_model.Ridge"))
 evidence <- evaluate(model, quakes[-rows, ], alpha = 0.1)
 evidence
 evidence$coverage
+}
 }

@@ -123,6 +123,7 @@ Audit intervals, sets, scores, p-values or quantiles that were made without cpst
 guarantee is of the kind \code{"claimed"}: cpstat tests it, but cannot prove it.
 }
 \examples{
+\donttest{
 rows <- sample(nrow(quakes), 500)
 test <- quakes[-rows, ]
 ends <- predict(lm(stations ~ mag, quakes[rows, ]), test, interval = "prediction", level = 0.9)
@@ -131,4 +132,5 @@ evidence <- evidence_from_intervals(
   alpha = 0.1, n_calibration = 500, x = test["mag"]
 )
 check_coverage(evidence)
+}
 }

@@ -75,10 +75,12 @@ as by ranger's \code{respect.unordered.factors = "order"}.
 A model keeps its training data for that.
 }
 \examples{
+\donttest{
 rows <- sample(nrow(quakes), 500)
 linear <- lm(stations ~ poly(mag, 2), quakes[rows, ])
 model <- calibrate(linear, quakes[-rows, ])
 update(model, mondrian = "prediction", mondrian_bins = 3)
 
 fit(cv_plus(sklearn("linear_model.Ridge")), stations ~ ., quakes)
+}
 }

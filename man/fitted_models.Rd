@@ -18,6 +18,8 @@ A named list. \code{model} is the fit that makes the point predictions, if one f
 Get the fitted R models back
 }
 \examples{
+\donttest{
 model <- cv_plus(lm(stations ~ mag + depth, quakes), quakes, n_folds = 3)
 sapply(fitted_models(model), coef)
+}
 }

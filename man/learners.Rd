@@ -77,6 +77,7 @@ be recovered is an error. A randomForest or ranger classifier gives its probabil
 own \code{predict} returns is not rescaled, and is refused if it plainly stays on the model's scale.
 }
 \examples{
+\donttest{
 sklearn("ensemble.RandomForestRegressor", n_estimators = 50)
 
 linear <- r_learner(function(x, y) lm(.outcome ~ ., cbind(x, .outcome = y)))
@@ -87,4 +88,5 @@ logistic <- r_learner(
   function(model, x) predict(model, x, type = "response")
 )
 cross_cp(factor(case) ~ ., infert, logistic, n_folds = 5)
+}
 }

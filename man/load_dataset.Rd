@@ -26,5 +26,7 @@ time order, the column \code{time}, 8 numeric features and the outcome \code{cou
 rented.
 }
 \examples{
+\donttest{
 table(load_dataset("spambase")$type)
+}
 }

@@ -47,7 +47,9 @@ perhaps divided by how hard the row is. \code{quantiles()} is conformalised quan
 \code{adaptive_sets()} is APS, or with a \code{penalty} RAPS.
 }
 \examples{
+\donttest{
 measure <- residual("neighbours", limits = c(0, Inf))
 model <- inductive_cp(stations ~ mag + depth, quakes, sklearn("Ridge"), nonconformity = measure)
 predict_interval(model, data.frame(mag = c(4, 5, 6), depth = 100))
+}
 }

@@ -36,6 +36,7 @@ parsnip and workflows. The default method serves other models that have a formul
 \code{predict()} method, such as those of nlme, rpart and MASS. Write a method for any other class.
 }
 \examples{
+\donttest{
 centre <- function(data) structure(list(mean = mean(data$stations)), class = "centre")
 model_adapter.centre <- function(model, data, ...) {
   list(
@@ -46,4 +47,5 @@ model_adapter.centre <- function(model, data, ...) {
 }
 .S3method("model_adapter", "centre")
 calibrate(centre(quakes[1:500, ]), quakes[501:1000, ])
+}
 }

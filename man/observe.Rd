@@ -31,9 +31,11 @@ rows up to it. Store it with \code{\link[=saveRDS]{saveRDS()}} to resume later.
 known \code{horizon} rows before. \code{update()} starts again from the training rows.
 }
 \examples{
+\donttest{
 spots <- as.data.frame(embed(sunspot.month, 3))
 model <- online_cp(V1 ~ V2 + V3, spots[1:1000, ], sklearn("linear_model.Ridge"))
 model <- observe(model, spots[1001:2000, ])
 predict_interval(model, spots[2001, ])
 evaluate(model, spots[-(1:2000), ])$coverage
+}
 }

@@ -44,7 +44,9 @@ single \code{main} goes above several charts.}
 them as a ggplot.
 }
 \examples{
+\donttest{
 check <- check_uniformity(evidence_from_scores(rexp(200), rexp(500)))
 plot(check, which = 1, main = "Test p-values", col = "black", las = 1)
 if (requireNamespace("ggplot2", quietly = TRUE)) ggplot2::autoplot(check)
+}
 }

@@ -35,9 +35,11 @@ For a regressor fitted with \code{nonconformity = "signed"}. Quantiles are round
 median, so that each is a valid bound.
 }
 \examples{
+\donttest{
 linear <- sklearn("linear_model.LinearRegression")
 model <- inductive_cp(stations ~ mag + depth, quakes, linear, nonconformity = "signed")
 new <- data.frame(mag = c(4.5, 5.5), depth = 100)
 predict_quantiles(model, new)
 predict_exceedance(model, new, 40)
+}
 }

@@ -89,9 +89,11 @@ intervals. \code{p_values()} gives the conformal p-values behind them, and \code
 those of each component of an aggregated predictor.
 }
 \examples{
+\donttest{
 model <- cross_cp(Species ~ ., iris[-c(1, 71), ], sklearn("naive_bayes.GaussianNB"))
 p_values(model, iris[c(1, 71), ])
 sets <- predict_set(model, iris[c(1, 71), ], alpha = 0.05)
 sets$labels
 sets$guarantee
+}
 }

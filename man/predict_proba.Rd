@@ -22,6 +22,8 @@ A matrix with a column per class, or for an R forest per tree.
 A fitted learner's probabilities and trees
 }
 \examples{
+\donttest{
 bayes <- fit(sklearn("naive_bayes.GaussianNB"), Species ~ ., iris)
 predict_proba(bayes, iris[c(1, 71), ])
+}
 }

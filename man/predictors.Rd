@@ -339,6 +339,7 @@ was not seen in fitting gives a warning.
 }
 
 \examples{
+\donttest{
 set.seed(1)
 rows <- sample(nrow(quakes), 700)
 forest <- sklearn("ensemble.RandomForestRegressor", n_estimators = 30)
@@ -350,6 +351,7 @@ predict_interval(cv_plus(counts, quakes[rows, ]), quakes[-rows, ])
 
 flowers <- cross_cp(Species ~ ., iris, sklearn("naive_bayes.GaussianNB"), n_folds = 5)
 predict_set(flowers, iris[c(1, 71, 134), ])
+}
 }
 \seealso{
 \code{\link[=predict_interval]{predict_interval()}}, \link[=evaluate.cpstat_predictor]{evaluate()}, \code{\link[=audit]{audit()}}

@@ -65,12 +65,14 @@ broom's names, without nested columns. \code{glance()} gives one row, \code{summ
 \code{as.list()} gives plain lists. \code{augment()} adds a model's predictions to \code{newdata}.
 }
 \examples{
+\donttest{
 rows <- sample(nrow(quakes), 600)
 model <- inductive_cp(stations ~ ., quakes[rows, ], sklearn("linear_model.Ridge"))
 head(augment(model, quakes[-rows, ]))
 evidence <- evaluate(model, quakes[-rows, ])
 glance(evidence)
 tidy(check_coverage(evidence))
+}
 }
 \seealso{
 \code{\link[=plot.cpstat_result]{plot.cpstat_result()}}

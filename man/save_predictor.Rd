@@ -31,8 +31,10 @@ A loaded predictor predicts and is evaluated as any other. It has no formula and
 takes new columns as they are, needs \code{y} to be given, and cannot be updated.
 }
 \examples{
+\donttest{
 model <- inductive_cp(stations ~ mag + depth, quakes, sklearn("linear_model.Ridge"))
 path <- tempfile(fileext = ".cpstat")
 save_predictor(model, path)
 predict_interval(load_predictor(path), quakes[1:3, ])
+}
 }

@@ -49,6 +49,7 @@ more than \code{epsilon}. This estimates \code{epsilon} for one fit, and the cov
 least coverage of the inflated interval, and \code{upper()} the most coverage of the deflated one.
 }
 \examples{
+\donttest{
 rows <- sample(nrow(quakes), 700)
 forest <- sklearn("ensemble.RandomForestRegressor", n_estimators = 50)
 model <- forest_oob(stations ~ ., quakes[rows, ], forest)
@@ -56,4 +57,5 @@ measured <- stability(model, quakes[-rows, ], nu = 0.01)
 measured
 epsilon_with(measured, 500)
 lower(measured$bound, alpha = 0.1)
+}
 }

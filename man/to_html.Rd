@@ -25,8 +25,10 @@ read_audit(path)
 audit's JSON back, whichever language wrote it.
 }
 \examples{
+\donttest{
 report <- audit(evidence_from_scores(rexp(100), rexp(300)))
 path <- tempfile(fileext = ".json")
 to_json(report, path)
 read_audit(path)$verdict
+}
 }

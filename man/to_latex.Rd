@@ -36,8 +36,10 @@ comparison's notes. The LaTeX is for the body of a document, and needs no packag
 references. \code{save_figures()} writes each chart to a file, and their captions to \code{captions.txt}.
 }
 \examples{
+\donttest{
 report <- audit(evidence_from_scores(rexp(100), rexp(300)))
 cat(to_markdown(report))
 cat(methods_text(report))
 basename(save_figures(report, tempfile(), "svg"))
+}
 }

@@ -44,7 +44,7 @@ def site(tmp_path_factory):
     root = tmp_path_factory.mktemp("docs")
     for name in ("docs", "vignettes"):
         shutil.copytree(ROOT / name, root / name, ignore=shutil.ignore_patterns("api"))
-    for name in ("README.md", "CHANGELOG.md", "LICENSE.md"):
+    for name in ("README.md", "CHANGELOG.md"):
         shutil.copy(ROOT / name, root)
     options = ["--fail-on-warning", "--quiet", "--conf-dir", "docs", "--define", "run_examples=0"]
     built = subprocess.run(

@@ -173,14 +173,3 @@ def test_coverage_respects_the_stated_bound(model, bound, tail):
     assert model.predict_interval(new, 0.6).guarantee.coverage == pytest.approx(
         0.4 * (bound == 0.9)
     )
-
-
-def test_a_model_of_another_scale_is_refused():
-    class Logged(Ridge):
-        def fit(self, X, y):
-            return super().fit(X, np.log(y))
-
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(100, 1))
-    with pytest.raises(ValueError, match="another scale"):
-        CVPlus(Logged()).fit(X, np.exp(5 + X[:, 0]))

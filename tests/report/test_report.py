@@ -150,7 +150,15 @@ def test_results_are_frozen_and_convert(model, evidence, result):
     with pytest.raises(TypeError, match="frozen"):
         result.checks[0].details["errors"] = 0
     frame = result.to_frame()
-    assert frame.columns.tolist() == ["name", "statistic", "pvalue", "verdict", "advice", "details"]
+    assert frame.columns.tolist() == [
+        "name",
+        "statistic",
+        "pvalue",
+        "verdict",
+        "advice",
+        "details",
+        "adjusted_pvalue",
+    ]
     assert frame["name"].tolist() == [check.name for check in result.checks]
 
 

@@ -1,3 +1,4 @@
+withr::local_seed(1)
 earlier <- untidy_rows(200, 1)
 held <- untidy_rows(150, 2)
 later <- untidy_rows(120, 3)
@@ -207,7 +208,7 @@ test_that("names that other packages share work for both", {
     stopifnot(identical(tables(silent = TRUE)$NAME, "rows"))
     stopifnot(identical(cost()$range, dials::cost()$range), identical(cost(c(0, 1))$range$upper, 1))
     stopifnot(observe(quakes, response = mag, stat = "mean")$stat == mean(quakes$mag))
-    line <- lm(stations ~ mag, rows[1:300])
+    line <- lm(stations ~ mag + depth, rows[1:300])
     stopifnot(observe(online_cp(line, rows[1:300]), rows[301:310])$n_observed == 10)
     stopifnot(length(tables(compare(inductive_cp(line), rows, n_splits = 2))) > 0)
     cat(names(augment(calibrate(line, rows[301:600]), rows[601:602])), "|", names(rows))

@@ -1,3 +1,4 @@
+withr::local_seed(1)
 earlier <- untidy_rows(200, 1)
 held <- untidy_rows(150, 2)
 later <- untidy_rows(40, 3)
@@ -477,10 +478,10 @@ test_that("a refit is the same model, or is refused", {
   expect_error(calibrate(mgcv::gam(count ~ a, poisson, d, offset = log(w)), held), "offset\\(log")
   expect_error(cv_plus(lme4::lmer(price ~ a + (1 | site), d, offset = w), d), "in the formula")
 
-  mixed <- nlme::lme(distance ~ age, nlme::Orthodont)
-  new <- data.frame(age = 9, Subject = c("new", "M02"))
+  mixed <- nlme::lme(weight ~ Time, nlme::BodyWeight)
+  new <- data.frame(Time = 9, Rat = c("new", "2"))
   expected <- c(predict(mixed, new, level = 0)[1], predict(mixed, new)[2])
-  model <- cv_plus(mixed, nlme::Orthodont, n_folds = 2, groups = ~Subject)
+  model <- cv_plus(mixed, nlme::BodyWeight, n_folds = 4, groups = ~Rat, random_state = 1)
   expect_equal(predict(model, new), unname(expected), tolerance = 1e-4)
 
   others <- list(
@@ -492,4 +493,15 @@ test_that("a refit is the same model, or is refused", {
     expect_equal(as.vector(predict(calibrate(model, held), later)), as.vector(own))
     expect_s3_class(inductive_cp(model, d), "cpstat_predictor")
   }
+})
+
+test_that("a forest with held-out rows is calibrated on those, and R's stream is left alone", {
+  skip_without("ranger")
+  weights <- rep(0:1, each = 100)
+  trees <- ranger::ranger(label ~ a + b, train, num.trees = 31, holdout = TRUE, case.weights = weights, seed = 1)
+  withr::local_seed(1)
+  stream <- .Random.seed
+  model <- calibrate(trees, train[weights == 0, ], random_state = 1)
+  expect_identical(.Random.seed, stream)
+  expect_gt(mean(predict(model, test) == predict(trees, test)$predictions), 0.95)
 })

@@ -1,3 +1,4 @@
+withr::local_seed(1)
 skip_without_tidymodels()
 d <- untidy_rows(120, 1)
 later <- untidy_rows(30, 2)
@@ -114,19 +115,20 @@ test_that("new outcomes at the training rows' features are not taken for those r
   }
 })
 
-test_that("a tailor's predictions are taken on the scale that it leaves", {
+test_that("a tailor's custom adjustment is taken to undo the outcome's transform, and must", {
   skip_without("tailor")
   expected <- unname(exp(predict(lm(log(price) ~ a, d), later)))
   undo <- tailor::adjust_predictions_custom(tailor::tailor(), .pred = exp(.pred))
   logged <- recipes::step_log(recipes::recipe(price ~ a, d), price, skip = TRUE)
-  for (case in list(list(log(price) ~ a, undo), list(logged, undo)later), expected)
-  }
-})
-
-test_that("tidymodels' usual)) {
-    flow <- workflows::workflow(case[[1]], parsnip::linear_reg(), case[[2]])
+  in_model <- workflows::workflow(price ~ a) |>
+    workflows::add_model(parsnip::linear_reg(), formula = log(price) ~ a)
+  for (start in list(in_model, workflows::workflow(logged, parsnip::linear_reg()))) {
+    flow <- workflows::add_tailor(start, undo)
     expect_equal(predict(cv_plus(flow, d, n_folds = 2), later), expected)
   }
+  clip <- tailor::adjust_predictions_custom(tailor::tailor(), .pred = pmax(.pred, 0))
+  clipped <- workflows::workflow(logged, parsnip::linear_reg(), clip)
+  expect_error(cv_plus(clipped, transform(d, price = 1000 * price), n_folds = 2), "does not undo")
 })
 
 test_that("tidymodels' usual slips are named", {
@@ -136,5 +138,6 @@ test_that("tidymodels' usual slips are named", {
   expect_error(cv_plus(workflows::update_model(flow, open), d), '"penalty".*finalize_workflow')
   expect_error(cv_plus(flow, folds), "splitter =")
   expect_error(calibrate(structure(d, class = c("tune_results", class(d))), d), "extract_workflow")
-  expect_error(predict_interval(calibrate(fit(flow, d), later), later, level = 0.95), "alpha = 0.05")
+  model <- calibrate(fit(flow, d), later)
+  expect_error(predict_interval(model, later, level = 0.95), "alpha = 0.05")
 })

@@ -20,14 +20,7 @@ from cpstat.calibration.copies import RowScores
 from cpstat.data.rows import Data, take
 from cpstat.data.splits import Split, Units, members
 from cpstat.engines.base import ByRow, Engine, HeldOutErrors
-from cpstat.models.estimators import (
-    dense,
-    fit_model,
-    predictions,
-    require_finite,
-    require_same_scale,
-    ridge_fit,
-)
+from cpstat.models.estimators import dense, fit_model, predictions, require_finite, ridge_fit
 from cpstat.models.forests.bagging import OutOfBag
 from cpstat.results.audit import Remark
 
@@ -37,8 +30,16 @@ _ROWS_FOR_SLACK = 100
 def _refit(
     estimator: Any, data: Data, groups: Array | None, split: Split, seed: int
 ) -> tuple[Any, Array, Array, Array]:
-    model, rows = fit_model(estimator, data[split.train], seed), members(groups, split.calibration)
-    return model, split.calibration, rows, predictions(model, take(data.X, rows))
+    model, rows = (
+        fit_model(estimator, data[split.train], seed),
+        members(groups, split.calibration),
+    )
+    return (
+        model,
+        split.calibration,
+        rows,
+        absolute_error(data.y[rows], predictions(model, take(data.X, rows))),
+    )
 
 
 def full_fit(estimator: Any, data: Data, units: Units, seed: int) -> Any:
@@ -84,10 +85,8 @@ class RefittedLeftOut(LeftOut):
             delayed(_refit)(estimator, data, groups, split, int(rng.integers(2**31 - 1)))
             for split in splits
         )
-        self.model, (self.models, named, rows, outputs) = model, zip(*fits, strict=True)
-        self.rows, predicted = np.concatenate(rows), np.concatenate(outputs)
-        require_same_scale(predicted, data.y[self.rows], data.y)
-        self.errors = absolute_error(data.y[self.rows], predicted)
+        self.model, (self.models, named, rows, errors) = model, zip(*fits, strict=True)
+        self.rows, self.errors = np.concatenate(rows), np.concatenate(errors)
         self.owners = np.repeat(np.arange(len(rows)), list(map(len, rows)))
         if groups is not None:
             self.every = self.rows, self.errors, self.owners

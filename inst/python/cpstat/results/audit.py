@@ -151,17 +151,16 @@ class Check(Charted, Result):
         Returns
         -------
         DataFrame
-            One row, with ``name``, ``statistic``, ``pvalue``, ``adjusted_pvalue``, ``verdict``,
-            ``advice`` and ``details``. The adjustment is Holm's, and is made only in an audit.
+            One row, with ``name``, ``statistic``, ``pvalue``, ``verdict``, ``advice``, ``details``
+            and ``adjusted_pvalue``. The adjustment is Holm's, and is made only in an audit.
         """
         require_choice(part, "part", ("checks", "subgroups"))
         if part == "subgroups":
             return pd.DataFrame(subgroups_of([self]), columns=COLUMNS)
         values = self.to_dict() | {"adjusted_pvalue": self.details.get("adjusted_pvalue")}
-        numbers = ["statistic", "pvalue", "adjusted_pvalue"]
-        columns = ["name", *numbers, "verdict", "advice", "details"]
+        columns = ["name", "statistic", "pvalue", "verdict", "advice", "details", "adjusted_pvalue"]
         frame = pd.DataFrame([{column: values[column] for column in columns}])
-        return frame.astype(dict.fromkeys(numbers, float))
+        return frame.astype({"statistic": float, "pvalue": float, "adjusted_pvalue": float})
 
     def __repr__(self) -> str:
         numbers = f"statistic {value_text(self.statistic)}"
@@ -358,12 +357,11 @@ class Audit(Charted, Tabled, Result):
         Returns
         -------
         DataFrame
-            A row per check, as from `Check.to_frame`;
-            or per answer, with ``question``, ``status`` and ``text``; or per subgroup,
-            the weakest first. A subgroup has its words as ``group``, the variable that it is
-            ``by``, its ``rows`` and ``coverage``, and bounds ``low`` and ``high`` that allow for
-            the number of groups. ``below_required`` says whether it is confirmed as weak, and
-            ``promised`` whether the guarantee covers it.
+            A row per check, as from `Check.to_frame`; or per answer, with ``question``, ``status``
+            and ``text``; or per subgroup, the weakest first. A subgroup has its words as ``group``,
+            the variable that it is ``by``, its ``rows`` and ``coverage``, and bounds ``low`` and
+            ``high`` that allow for the number of groups. ``below_required`` says whether it is
+            confirmed as weak, and ``promised`` whether the guarantee covers it.
         """
         require_choice(part, "part", ("checks", "answers", "subgroups"))
         if part == "subgroups":

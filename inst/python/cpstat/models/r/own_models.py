@@ -1,4 +1,4 @@
-"""The user's own R model as an estimator. R/own-models.R has the R side.
+"""The user's own R model as an estimator. R/own-answers.R has the R side.
 
 Neither the model nor its data leave R. The index of X names rows of the user's table, and R hands
 the model those rows as they are.
