@@ -57,7 +57,8 @@ evaluate_with <- function(object, verb, newdata, arguments) {
   lacks_y <- if (isTRUE(attr(object, "design")$omits) && !in_order && NROW(y) == n) is_gap(y)
   kept <- NULL
   ask <- function(table, blank) {
-    kept <<- which(!rep_len(blank | (lacks_y %||% FALSE), n))
+    lost <- blank | (lacks_y %||% FALSE)
+    kept <<- if (any(lost)) which(!lost) else seq_len(n)
     if (!length(kept)) abort("Every row of newdata is too incomplete to be evaluated.")
     cut <- function(x) if (length(kept) < n && NROW(x) == n) vctrs::vec_slice(x, kept) else x
     arguments[c("y", "groups")] <- list(per_row(cut(y)), per_row(cut(groups)))

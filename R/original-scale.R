@@ -52,10 +52,11 @@ numeric_inverse <- function(f, observed) {
   if (!isTRUE(direction != 0) || !isFALSE(is.unsorted(direction * at))) {
     return(NULL)
   }
-  observed <- observed[spaced(n, 50)]
+  observed <- observed[spaced(n, 1000)]
   rising <- function(y) {
     heights <- direction * quietly(f(y))
-    ifelse(is.na(heights), ifelse(y < observed[1], -Inf, Inf), heights)
+    undefined <- which(is.na(heights))
+    replace(heights, undefined, ifelse(y[undefined] < observed[1], -Inf, Inf))
   }
   steps <- diff(range(observed)) * 4^(-3:30)
   grid <- sort(unique(c(observed[1] - steps, 0, observed, max(observed) + steps)))

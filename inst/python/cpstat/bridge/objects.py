@@ -63,8 +63,9 @@ class Flattener:
 
     def flattened(self, value: Any) -> Any:
         if isinstance(value, Evidence):
-            value = replace(value, method=replace(value.method, language="r"))
-        if isinstance(value, Evidence | Comparison):
+            method = replace(value.method, language="r")
+            value = replace(value, method=method, provenance=_calls_in_r(value.provenance))
+        if isinstance(value, Comparison):
             value = replace(value, provenance=_calls_in_r(value.provenance))
         found = to_r(_fields(value), self)
         if not (isinstance(value, BaseEstimator | EstimatedWeights) or hasattr(value, "to_frame")):
@@ -92,7 +93,9 @@ def _calls_in_r(provenance: Mapping[str, Any]) -> dict[str, Any]:
 def _text(value: Any) -> str:
     if isinstance(value, BaseEstimator):
         return ""
-    return value._heading() if isinstance(value, Evidence) else repr(value)
+    if isinstance(value, Evidence):
+        return value._heading().replace("alpha=", "alpha = ")
+    return repr(value)
 
 
 def _fields(value: Any) -> dict[str, Any]:
