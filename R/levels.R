@@ -5,16 +5,14 @@
 seen_levels <- function(design, estimator = NULL, adopted = is_fitted_learner(estimator)) {
   is_categories <- function(name) kind_of(.subset2(design$x, name)) == "categories"
   columns <- Filter(is_categories, except(design$features, design$grouping))
-  calls <- c(lapply(columns, as.name), design[["factors"]])
-  env <- design$factors_env %||% baseenv()
+  as_variable <- function(call, env = baseenv()) list(call = call, env = env)
+  variables <- c(lapply(lapply(columns, as.name), as_variable), design[["factors"]])
   if (is_computed(design$terms)) {
     calls <- learn_terms(design$terms, design$x)$calls
-    env <- environment(design$terms)
+    variables <- lapply(calls, as_variable, environment(design$terms))
   }
-  if (!length(calls)) {
-    return(list())
-  }
-  seen <- Map(function(call, values) {
+  seen <- lapply(variables, function(variable) {
+    values <- quietly(evaluate_variables(list(variable$call), design$x, variable$env))[[1]]
     if (kind_of(values) != "categories") {
       return(NULL)
     }
@@ -24,11 +22,11 @@ seen_levels <- function(design, estimator = NULL, adopted = is_fitted_learner(es
       return(NULL)
     }
     if (adopted) {
-      levels <- fitted_levels(estimator, deparse1(call)) %||% union(levels(values), levels)
+      levels <- fitted_levels(estimator, deparse1(variable$call)) %||% union(levels(values), levels)
     }
-    list(call = call, env = env, levels = levels)
-  }, calls, quietly(evaluate_variables(calls, design$x, env)))
-  Filter(Negate(is.null), seen)
+    c(variable, list(levels = levels))
+  })
+  seen[lengths(seen) > 0]
 }
 
 factor_terms <- function(formula) {
@@ -36,6 +34,12 @@ factor_terms <- function(formula) {
   if (any(makers %in% all.names(formula[[3]]))) {
     Filter(function(call) function_name(call) %in% makers, calls_in(formula[[3]]))
   }
+}
+
+enclosed_factors <- function(formula, columns) {
+  lapply(factor_terms(formula), function(call) {
+    list(call = call, env = enclosure(call, environment(formula), columns))
+  })
 }
 
 # Those that a fitted learner was trained on, or NULL if it does not say.

@@ -137,12 +137,12 @@ own_design <- function(input, table, adapters, wanted) {
   for (name in names(x)[vapply(x, is.object, NA)]) x[[name]] <- with_local_zone(x[[name]])
   y <- response_values(response, table, "data")
   if (is.call(response$call)) require_row_wise(list(response$call), table, response$env)
-  formulas <- lapply(adapters, function(adapter) adapter[["formula"]])
+  factors <- lapply(lapply(adapters, `[[`, "formula"), enclosed_factors, names(table))
   list(
     x = x, y = plain_column(y), groups = group_values(input$groups, table),
     response = if (is.null(input[["y"]])) response, features = except(names(x), others),
     columns = unique(c(each("columns"), others)), row_names = own_row_names(given),
-    factors = do.call(c, lapply(formulas, factor_terms)), factors_env = response$env,
+    factors = do.call(c, factors),
     grouping = c(each("grouping"), if (is_string(input$groups)) input$groups),
     by_name = has_names(given), is_matrix = !is.data.frame(given)
   )

@@ -4,11 +4,11 @@ adapt_splitter <- function(splitter, design) {
   if (inherits(splitter, "cpstat_call")) {
     return(splitter)
   }
-  if (isTRUE(design$resampled)) {
+  is_resamples <- inherits(splitter, "rset")
+  if (is_resamples && isTRUE(design$resampled)) {
     abort("This draws its own samples of the rows, which fixed splits would not fit. Use n_folds.")
   }
   kept <- design$kept %||% seq_len(nrow(design$x))
-  is_resamples <- inherits(splitter, "rset")
   pairs <- if (is_resamples) resample_rows(splitter, design, kept) else splitter
   n <- length(kept) + length(design$omitted)
   is_pair <- function(pair) {

@@ -164,3 +164,8 @@ test_that("set.seed() governs everything that has no random_state", {
     expect_false(identical(withr::with_seed(1, draw()), withr::with_seed(2, draw())))
   }
 })
+
+test_that("compare() takes a list of splits of its training rows", {
+  halves <- cross_cp(ridge(), splitter = list(list(1:50, 51:100)))
+  expect_equal(nrow(compare(halves, y ~ a, train, n_splits = 2)$runs), 2)
+})

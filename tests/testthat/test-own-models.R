@@ -505,3 +505,12 @@ test_that("a forest with held-out rows is calibrated on those, and R's stream is
   expect_identical(.Random.seed, stream)
   expect_gt(mean(predict(model, test) == predict(trees, test)$predictions), 0.95)
 })
+
+test_that("a factor in a model's formula may use a variable from outside the data", {
+  edge <- 0.5
+  line <- lm(y ~ factor(a > edge) + b, train)
+  models <- list(calibrate(line, test), cv_plus(line, train, n_folds = 2))
+  expected <- unname(predict(line, test))
+  edge <- 99
+  for (model in models) expect_equal(expect_no_warning(predict(model, test)), expected)
+})
