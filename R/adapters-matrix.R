@@ -19,13 +19,14 @@ model_adapter.cv.glmnet <- function(model, data, ..., env = globalenv()) {
   offset <- if (isTRUE(path$offset)) per_row_argument("offset", call$offset, data, env)
   adapter <- glmnet_functions(matrix_plan(names, data, env), offset)
   adapter$columns <- union(adapter$columns, intersect(all.vars(offset), names(data)))
-  binary <- isTRUE(path$family$family %in% c("binomial", "quasibinomial"))
-  adapter$task <- if (binary || length(path$classnames)) "classification" else "regression"
+  adapter$task <- if (glmnet_classifies(path)) "classification" else "regression"
   with_outcome_of(adapter, call$y, data, env, model)
 }
 
 #' @export
 model_adapter.glmnet <- model_adapter.cv.glmnet
+
+glmnet_classifies <- function(path) length(path$classnames) > 0 || is_binomial(path)
 
 glmnet_functions <- function(plan, offset) {
   force(offset)
@@ -35,7 +36,7 @@ glmnet_functions <- function(plan, offset) {
     path <- model$glmnet.fit %||% model
     if (length(dim(found)) == 3) {
       found <- array(found, dim(found)[1:2], dimnames(found)[1:2])
-    } else if (length(path$classnames) || is_binomial(path)) {
+    } else if (glmnet_classifies(path)) {
       found <- two_classes(found, path$classnames %||% c("0", "1"))
     }
     # A coefficient of 0 hides a gap, but another fold's may not be 0.

@@ -60,14 +60,12 @@ model_adapter.default <- function(model, data, ...) {
       kind = "type"
     )
   }
-  adapter <- formula_adapter(model, formula, data, default_predictions)
+  adapter <- formula_adapter(model, formula, data, response_predictions)
   if (inherits(model, "nls")) adapter$columns <- except(adapter$columns, names(stats::coef(model)))
   outcome <- attempt(eval(adapter$outcome, data, environment(formula)))
   if (!is.null(outcome) && !is.numeric(outcome)) adapter$predict <- default_probabilities
   adapter
 }
-
-default_predictions <- function(model, data) response_predictions(model, data)
 
 # Packages agree on no name for this.
 default_probabilities <- function(model, data) {
@@ -253,7 +251,7 @@ mixed_probabilities <- function(model, data) {
 }
 
 #' @export
-model_adapter.ranger <- function(model, data, ..., env = globalenv()) {
+model_adapter.ranger <- function(model, data, ...) {
   require_package("ranger")
   require_ranger_that_predicts(model)
   columns <- model$forest$independent.variable.names

@@ -50,12 +50,13 @@ formula_column <- function(formula, table, argument) {
   if (length(values) == 1) values[[1]] else interaction(values, sep = ":", drop = TRUE)
 }
 
+sum_of <- function(names) Reduce(function(a, b) call("+", a, b), lapply(names, as.name))
+
 # A matrix among the columns reaches a learner as several.
 with_matrices_spread <- function(formula, data) {
   wide <- Filter(is.matrix, .subset(data, intersect(all.vars(formula[[3]]), names(data))))
   sums <- Map(function(column, name) {
-    parts <- lapply(names(spread(stats::setNames(list(column), name))), as.name)
-    call("(", Reduce(function(a, b) call("+", a, b), parts))
+    call("(", sum_of(names(spread(stats::setNames(list(column), name)))))
   }, wide, names(wide))
   formula[[3]] <- do.call(substitute, list(formula[[3]], sums))
   formula

@@ -31,7 +31,8 @@ reads_trees <- function(predictor, input, verb) {
 prepare <- function(predictors, input, verb, wanted = character(), earlier = NULL) {
   wanted <- unique(c(wanted, unlist(lapply(predictors, wanted_columns))))
   given <- input$data %||% input[["x"]]
-  table <- own_table(given, if (is.null(input$data)) "x" else "data")
+  # A learner needs it only to leave rows out, and a large matrix is slow to convert.
+  delayedAssign("table", own_table(given, if (is.null(input$data)) "x" else "data"))
   models <- lapply(predictors, function(predictor) {
     model <- innermost_estimator(predictor)
     if (is_own_model(model) && !reads_trees(unfitted(predictor), input, verb)) model
@@ -49,7 +50,7 @@ prepare <- function(predictors, input, verb, wanted = character(), earlier = NUL
   only_own <- length(own) == length(models)
   if (only_own) for (adapter in adapters) require_own_predictors(adapter, input$formula)
   rows <- complete_rows(input, table, plans[own], only_own)
-  if (length(rows$keep) < nrow(table)) {
+  if (length(rows$keep) < rows$n) {
     input <- input_rows(input, rows$keep)
     table <- vctrs::vec_slice(table, rows$keep)
   }
@@ -79,7 +80,7 @@ with_forest_formula <- function(predictors, input) {
   forest <- innermost_estimator(predictors[[1]])
   if (length(predictors) > 1 || !is_forest(forest)) refuse_input()
   adapter <- adapter_for(forest, input, own_table(input$data, "data"), user_frame())
-  right <- Reduce(function(a, b) call("+", a, b), lapply(adapter$columns, as.name))
+  right <- sum_of(adapter$columns)
   input$formula <- rlang::new_formula(adapter$response$call, right, adapter$response$env)
   input
 }
@@ -97,7 +98,8 @@ require_one_outcome <- function(adapters, outcome) {
 
 complete_rows <- function(input, table, plans, only_own) {
   rule <- input$na.action
-  everything <- list(keep = seq_len(nrow(table)), n = nrow(table))
+  n <- NROW(input$data %||% input[["x"]])
+  everything <- list(keep = seq_len(n), n = n)
   if (identical(rule, "na.pass") || (is.null(rule) && !length(plans))) {
     return(everything)
   }
