@@ -72,6 +72,14 @@ test_that("a model from other versions warns, or says why it cannot be restored"
 test_that("workers import the bundled source, and end with the script", {
   printed <- run_r({
     library(cpstat)
+    # On a busy machine, the thread that feeds the workers outlives them.
+    reticulate::py_run_string(paste(
+      "from joblib.externals.loky.backend.queues import Queue",
+      "import time",
+      "feed = Queue._feed",
+      "Queue._feed = staticmethod(lambda *parts: (feed(*parts), time.sleep(1)))",
+      sep = "\n"
+    ))
     before <- options()
     serial <- cross_cp(stations ~ ., quakes, sklearn("Ridge"), n_folds = 4, random_state = 1)
     stopifnot(identical(p_values(update(serial, n_jobs = 2), quakes), p_values(serial, quakes)))
@@ -82,6 +90,18 @@ test_that("workers import the bundled source, and end with the script", {
   workers <- as.integer(strsplit(printed, " ")[[1]])
   skip_if_not(dir.exists("/proc/self"))
   expect_false(any(dir.exists(file.path("/proc", workers))))
+})
+
+test_that("a script whose workers have left for want of work ends in silence", {
+  printed <- run_r({
+    reticulate::import("joblib")$parallel_config("loky", idle_worker_timeout = 1L)
+    cpstat::cross_cp(stations ~ ., quakes, cpstat::sklearn("Ridge"), n_folds = 4, n_jobs = 2) |>
+      invisible()
+    # Counted in Python, since a worker that R held would keep its lock.
+    working <- "len(__import__('multiprocessing').active_children()) > 0"
+    while (reticulate::py_eval(working)) Sys.sleep(0.1)
+  })
+  expect_identical(printed, "")
 })
 
 test_that("the status explains a Python that is absent or lacks libraries", {

@@ -1,6 +1,6 @@
 """One request from R, and its reply. No exception or warning gets past this module."""
 
-import multiprocessing
+import threading
 import warnings
 from contextlib import nullcontext
 from functools import cache
@@ -103,7 +103,12 @@ def answer(wire: Wire) -> Wire:
 
 def stop_workers() -> None:
     """R exits without running Python's exit hooks, and idle workers would hold its pipes open."""
-    if multiprocessing.active_children():
+    # The thread that feeds the workers stays when they leave for want of work.
+    feeders = [thread for thread in threading.enumerate() if thread.name == "QueueFeederThread"]
+    if feeders:
         executor = get_reusable_executor(reuse=True)
         # joblib's own executor also has folders to remove.
         getattr(executor, "terminate", executor.shutdown)(kill_workers=True)
+    # Each holds semaphores until it ends, and joblib would report them as leaked.
+    for feeder in feeders:
+        feeder.join(timeout=5)
