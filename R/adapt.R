@@ -61,7 +61,10 @@ adapt_columns <- function(value, design, argument) {
     return(value)
   }
   if (inherits(value, "formula")) {
-    parts <- lapply(unname(formula_parts(value, argument)), function(part) {
+    # A weight is one number, so in its formula `/` and `*` are arithmetic.
+    is_arithmetic <- argument == "weights" && length(value) == 2
+    parts <- if (is_arithmetic) list(value[[2]]) else unname(formula_parts(value, argument))
+    parts <- lapply(parts, function(part) {
       if (is.name(part)) as.character(part) else term_function(part, environment(value))
     })
     return(adapt_columns(if (length(parts) > 1) parts else parts[[1]], design, argument))
@@ -81,6 +84,13 @@ adapt_columns <- function(value, design, argument) {
   }
   if (length(value) == nrow(design$x) && length(value) > ncol(design$x)) {
     abort("New rows need it too, so ", argument, " is a column's name or a function of x.")
+  }
+  outcome <- if (is.character(value)) only(value, design$response$columns)
+  if (length(except(outcome, c(names(design$x), "class", "prediction")))) {
+    abort(
+      argument, " names the outcome, ", quoted(outcome), ", which new rows do not have.",
+      if (argument == "mondrian") ' Use "class" for its classes, or "prediction".'
+    )
   }
   column_names(value, names(design$x), argument)
 }

@@ -189,22 +189,37 @@ own_ranger_output <- function(forest, design, rows) {
 require_row_by_row <- function(output, x) {
   last_in_alphabet <- unlist(lapply(Filter(is.character, x), function(text) which.max(xtfrm(text))))
   rows <- unique(c(last_in_alphabet, spaced(nrow(x), 50)))
-  answers <- function(rows, seed = 1) {
-    found <- with_seed(seed, quietly(output(x[rows, , drop = FALSE])))
-    if (NROW(found) == length(rows)) as.matrix(found)
+  x <- x[rows, , drop = FALSE]
+  answers <- function(x, seed = 1) {
+    found <- with_seed(seed, quietly(output(x)))
+    if (NROW(found) == nrow(x)) unname(as.matrix(found))
   }
-  together <- answers(rows)
-  same <- function(i) {
-    alone <- attempt(answers(rows[c(i, i)]))
-    isTRUE(all.equal(unname(alone[1, ]), unname(together[i, ]), tolerance = 1e-6))
+  together <- answers(x)
+  agree <- function(found, i) isTRUE(all.equal(found, together[i, ], tolerance = 1e-6))
+  same_alone <- function(i) agree(attempt(answers(x[c(i, i), , drop = FALSE]))[1, ], i)
+  same_among <- function(pick) {
+    found <- attempt(answers(outnumbered(x, pick)))
+    is.null(found) || agree(found[seq_along(rows), ], seq_along(rows))
   }
   tried <- unique(c(seq_along(unique(last_in_alphabet)), 1, length(rows)))
-  is_random <- function() !identical(answers(rows, seed = 2), together)
-  if (is.null(together) || (!all(vapply(tried, same, NA)) && !is_random())) {
+  is_same <- function() {
+    all(vapply(tried, same_alone, NA)) && same_among(which.min) && same_among(which.max)
+  }
+  if (is.null(together) || (!is_same() && identical(answers(x, seed = 2), together))) {
     abort(
       "The model's prediction for a row depends on which rows come with it, or ignores the new ",
       "rows. Fit it with `data =` and bare column names, offsets included, with no term such as ",
       "x - mean(x), and with factors in place of text."
     )
   }
+}
+
+# The rows, and after them enough of each column's `pick`ed value to move its mean and quantiles.
+outnumbered <- function(x, pick) {
+  own <- seq_len(nrow(x))
+  padded <- function(row) c(own, rep(row, 2 * length(own)))
+  many <- x[padded(1), , drop = FALSE]
+  numbers <- vapply(x, is_ordered_column, NA)
+  many[numbers] <- lapply(.subset(x, numbers), function(column) column[padded(pick(column))])
+  many
 }

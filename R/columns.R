@@ -28,6 +28,10 @@ in_r_words <- function(x) if (is.logical(x) && is.null(dim(x))) as.character(x) 
 
 is_plain_number <- function(x) is.numeric(x) && !is.object(x) && is.null(dim(x))
 
+is_ordered_column <- function(x) {
+  typeof(x) %in% c("integer", "double") && is.null(dim(x)) && !is.factor(x) && !all(is.na(x))
+}
+
 is_labelled <- function(x) inherits(x, "haven_labelled")
 
 # Python keeps only values, so a column's class, labels and contrasts are put back from `template`.

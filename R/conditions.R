@@ -11,7 +11,10 @@ warn <- function(..., kind = "result") {
 
 count_text <- function(n) format(round(n), big.mark = ",", scientific = FALSE, trim = TRUE)
 
-quoted <- function(names) toString(encodeString(utils::head(names, 10), quote = '"'))
+quoted <- function(names) {
+  more <- if (length(names) > 10) paste(" and", count_text(length(names) - 10), "more")
+  paste0(toString(encodeString(utils::head(names, 10), quote = '"')), more)
+}
 
 # A misspelt `alpha` must not fall into the dots and leave the default in force.
 refuse_dots <- function(..., hint = "Check the spelling against the help page.") {

@@ -167,6 +167,7 @@ require_fitted <- function(object) {
 new_rows <- function(object, newdata) {
   require_fitted(object)
   if (missing(newdata)) abort("newdata is missing. Give the rows to predict.")
+  if (is.data.frame(newdata) && !nrow(newdata)) abort("newdata has no rows. Give at least one.")
   design <- attr(object, "design")
   if (is.null(design$x)) {
     return(own_table(newdata, "newdata"))

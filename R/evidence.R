@@ -30,6 +30,9 @@
 evaluate.cpstat_predictor <- function(x, newdata, y = NULL, alpha = 0.1, ..., epsilon = 0,
                                       deflate = FALSE, nu = 0.05, y_range = NULL, groups = NULL,
                                       smooth = FALSE, random_state = NULL, delta = NULL) {
+  if ("scale" %in% ...names()) {
+    refuse_dots(..., hint = "Evidence is on the model's scale, which covers the same rows.")
+  }
   refuse_dots(...)
   arguments <- changed(own_arguments(but = c("x", "newdata")), evaluate.cpstat_predictor)
   evaluate_with(x, "evaluate", newdata, arguments)

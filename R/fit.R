@@ -17,6 +17,9 @@ new_predictor <- function(name, arguments) {
     arguments[c("estimator", "formula", "data")] <- arguments[c("formula", "data", "estimator")]
   }
   refuse_tuning_results(arguments$estimator)
+  if (inherits(arguments$n_folds, "rset")) {
+    abort("n_folds is a number. Give resamples as `splitter =`.", kind = "type")
+  }
   about_data <- names(formals(read_input))
   input <- do.call(read_input, arguments[about_data], quote = TRUE)
   predictor <- python_call(paste0("cpstat.", name), class = "cpstat_predictor")
@@ -176,6 +179,9 @@ calibrate <- function(object, formula = NULL, data = NULL, x = NULL, y = NULL, g
     refuse_dots(..., hint = "Give settings to the predictor, as in inductive_cp(model, ...).")
   } else if (inherits(object, "cpstat_learner") || is_own_model(object)) {
     object <- inductive_cp(estimator = object)
+    if (any(c("newdata", "new_data", "alpha", "level") %in% ...names())) {
+      refuse_dots(..., hint = "The rows are `data`, and `alpha` is chosen when you predict.")
+    }
     if (...length()) object <- with_changes(object, list(...), names2(list(...)))
   } else {
     refuse_tuning_results(object)

@@ -131,15 +131,21 @@ require_row_wise <- function(calls, x, env) {
       suppressWarnings(evaluate_variables(list(call), x[rows, , drop = FALSE], env)[[1]])
     }
     whole <- value_at(seq_len(n))
-    for (rows in if (n > 3) list(which(first), which(!first), 1:2, n - 0:1)) {
+    differs <- function(rows) {
       expected <- if (is.matrix(whole)) whole[rows, ] else whole[rows]
-      if (!isTRUE(all.equal(plain(value_at(rows)), plain(expected), tolerance = 1e-9))) {
-        abort(
-          "The term ", deparse1(call), " depends on the other rows, so new rows would not be ",
-          "treated like these. Use fixed numbers in it. Among the predictors, scale(), poly() and ",
-          "splines::ns() are safe."
-        )
-      }
+      !isTRUE(all.equal(plain(value_at(rows)), plain(expected), tolerance = 1e-9))
+    }
+    parts <- if (n > 3) list(which(first), which(!first), 1:2, n - 0:1)
+    # Halves have much the same quantiles as the whole. The rows at a column's ends do not.
+    numbers <- Filter(is_ordered_column, .subset(x, only(all.vars(call), names(x))))
+    ends <- unique(unlist(lapply(numbers, function(v) c(which.min(v), which.max(v)))))
+    differs_alone <- function(row) isTRUE(attempt(differs(c(row, row))))
+    if (any(vapply(parts, differs, NA)) || any(vapply(ends, differs_alone, NA))) {
+      abort(
+        "The term ", deparse1(call), " depends on the other rows, so new rows would not be ",
+        "treated like these. Use fixed numbers in it. Among the predictors, scale(), poly() and ",
+        "splines::ns() are safe."
+      )
     }
   }
 }

@@ -63,7 +63,46 @@ numeric_inverse <- function(f, observed) {
   heights <- rising(grid)
   runs <- cumsum(c(0, heights[-1] < heights[-length(grid)]))
   branch <- runs == runs[match(observed[1], grid)]
-  structure(bisector(rising, direction, grid[branch], heights[branch]), increasing = direction > 0)
+  inverse <- bisector(rising, direction, grid[branch], heights[branch])
+  structure(inverse, increasing = direction > 0, forward = f)
+}
+
+# Whether some outcome has this value on the model's scale, as none has a negative square root.
+is_reached <- function(value, inverse) {
+  isTRUE(all.equal(quietly(attr(inverse, "forward")(inverse(value))), value, tolerance = 1e-6))
+}
+
+# Outcomes that the user gave on the `scale` that they named, as the model knows them.
+on_model_scale <- function(object, values, scale, argument) {
+  if (!is_transformed(require_fitted(object))) {
+    shows_original(scale %||% "model")
+    return(values)
+  }
+  design <- attr(object, "design")
+  # Whoever wrote the formula for cpstat has its scale in mind. A model may be anyone's.
+  if (is.null(scale) && !is.null(design$columns)) {
+    abort(
+      "The model predicts ", outcome_label(object), ". Say which scale ", argument, " is on: ",
+      'scale = "original" for ', design$response$columns[1], ' itself, or scale = "model".'
+    )
+  }
+  if (!shows_original(scale %||% "model")) {
+    return(values)
+  }
+  inverse <- rising_inverse(object)
+  found <- quietly(attr(inverse, "forward")(values))
+  if (!all(is.finite(found)) || !isTRUE(all.equal(inverse(found), as.double(values)))) {
+    abort(argument, " has a value that ", outcome_label(object), " cannot be turned back to.")
+  }
+  found
+}
+
+rising_inverse <- function(object) {
+  inverse <- inverse_for(object)
+  if (!attr(inverse, "increasing")) {
+    abort(outcome_label(object), ' falls as the outcome rises. Use scale = "model".')
+  }
+  inverse
 }
 
 bisector <- function(rising, direction, grid, heights) {

@@ -5,7 +5,8 @@ refit_own_model <- function(plan, numbers, y, seed) {
   if (any(is_new <- numbers >= first_rows[["new"]])) {
     rows <- with_candidates(rows, is_new, y[is_new], plan)
   }
-  held <- refitted_model(plan, rows, seed)
+  # Candidates are made up, as 2.5 for a count is, and the plain fit has given any real warning.
+  held <- (if (any(is_new)) suppressWarnings else identity)(refitted_model(plan, rows, seed))
   if (isTRUE(plan$own_call$has_variables)) require_same_settings(held$model, plan$model)
   require_own_rows(plan, held, rows)
   held
@@ -46,26 +47,49 @@ with_candidates <- function(rows, is_new, y, plan) {
   rows
 }
 
+# Whether the model could be fitted to this outcome. A real one could.
+is_possible_outcome <- function(plan, y) {
+  response <- plan$adapter$response
+  family <- family_of(plan$model)$family %||% ""
+  if (is.call(response$call)) {
+    known <- plan$table[response$columns]
+    plan$original <- plan$original %||% original_scale(response, known)
+    if (!is_reached(y, plan$original)) {
+      return(FALSE)
+    }
+  }
+  if (is_binomial(plan$model)) {
+    y >= 0 && y <= 1
+  } else if (family %in% c("Gamma", "inverse.gaussian")) {
+    y > 0
+  } else {
+    y >= 0 || !grepl("poisson|Negative Binomial|Tweedie", family)
+  }
+}
+
 ask_own_model <- function(plan, held, what, numbers, classes) {
   answers <- session$batch$answers
   key <- if (!is.null(answers)) rlang::hash(list(rlang::obj_address(held), what, numbers))
   if (!is.null(key) && !is.null(answers[[key]])) {
     return(answers[[key]])
   }
-  found <- ask_own_rows(plan, held, what, numbered_rows(plan, numbers), classes)
+  positions <- numbers %% first_rows[["training"]] + 1
+  found <- ask_own_rows(plan, held, what, numbered_rows(plan, numbers), classes, positions)
   if (!is.null(key)) answers[[key]] <- found
   found
 }
 
-ask_own_rows <- function(plan, held, what, rows, classes = NULL) {
+ask_own_rows <- function(plan, held, what, rows, classes = NULL, positions = seq_len(nrow(rows))) {
   found <- with_seed(1, own_answer(plan, held, what, rows, classes))
   if (NROW(found) != nrow(rows)) {
     abort("The model gave ", NROW(found), " predictions for ", nrow(rows), " rows.")
   }
-  if (lost <- sum(!is.finite(rowSums(cbind(found))))) {
+  if (length(lost <- positions[!is.finite(rowSums(cbind(found)))])) {
     abort(
-      "The model predicts NA or infinity for ", count_text(lost), " of ", count_text(nrow(rows)),
-      " rows. They may lie where a term is not defined, or where the model cannot extrapolate."
+      "The model predicts NA or infinity for ", count_text(length(lost)), " of ",
+      count_text(nrow(rows)), " rows. The first is row ", count_text(min(lost)), ", not counting ",
+      "any that were left out. They may lie where a term is not defined, as log(0) is not, or ",
+      "where the model cannot extrapolate. Correct them, or leave them out."
     )
   }
   found

@@ -158,6 +158,9 @@ settings_of <- function(model) {
     if (inherits(model, "loess")) model$pars[c("span", "degree")],
     if (inherits(model, "glmnet")) list(lambda = model$lambda),
     if (inherits(model, "xgb.Booster")) params[except(names(params), from_rows)],
+    if (inherits(model, "xgb.Booster") && is.null(call_of(model)$early_stopping_rounds)) {
+      list(nrounds = xgboost::xgb.get.num.boosted.rounds(model))
+    },
     if (inherits(model, "gam")) smooth_sizes(model),
     list(link = family_of(model)$link)
   )
@@ -173,11 +176,26 @@ require_same_settings <- function(refitted, model) {
   now <- settings_of(refitted)
   before <- settings_of(model)
   differs <- function(name) !isTRUE(all.equal(now[[name]], before[[name]]))
-  if (length(changed <- Filter(differs, only(names(before), names(now))))) {
-    abort(
-      "The model's call no longer makes this model: ", quoted(changed), " comes out differently, ",
-      "since a variable in the call has changed. Fit it again, with the value written out."
-    )
+  if (length(changed <- Filter(differs, only(names(before), names(now))))) refuse_changed(changed)
+}
+
+refuse_changed <- function(what, or = NULL) {
+  abort(
+    "The model's call no longer makes this model: ", quoted(what), " comes out differently, ",
+    "since a variable in the call has changed", or, ". Fit it again, with the value written out."
+  )
+}
+
+# glmnet does not record `alpha`, but on its own rows the same call gives the same coefficients.
+require_same_path <- function(plan, table) {
+  path_of <- function(model) part_of(model, "glmnet.fit") %||% model
+  before <- path_of(plan$model)
+  if (inherits(before, "glmnet") && before$nobs == nrow(table)) {
+    now <- path_of(attempt(refitted_model(plan, table, 1))$model)
+    same <- function(part) isTRUE(all.equal(now[[part]], before[[part]], tolerance = 1e-3))
+    if (isTRUE(all.equal(now$nulldev, before$nulldev)) && !same("beta")) {
+      refuse_changed("beta", or = ", or these columns are not as they were in its matrix")
+    }
   }
 }
 

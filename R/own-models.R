@@ -32,6 +32,7 @@ adapter_for <- function(model, input, table, env) {
   if (!length(adapter$columns)) abort("The model has no predictors. Give it at least one.")
   adapter$features <- adapter$features %||% adapter$columns
   outcome <- own_outcome(adapter, input, table)
+  adapter$is_guess <- is.null(adapter$outcome %||% input$formula %||% input[["y"]])
   columns <- only(all.vars(outcome), names(table))
   if (!length(columns) || length(only(columns, adapter$columns)) == length(columns)) {
     abort("data has no column for the model's outcome, ", deparse1(outcome), ".")
@@ -53,10 +54,44 @@ own_outcome <- function(adapter, input, table) {
     )
   }
   others <- except(names(table), c(adapter$columns, if (is_string(input$groups)) input$groups))
-  given %||% adapter$outcome %||% if (length(others) == 1) as.name(others) else abort(
-    "This model does not say what its outcome is. Name it with a formula, as in ",
-    "calibrate(model, price ~ ., data) or cv_plus(model, price ~ ., data)."
+  given %||% adapter$outcome %||% if (length(others) == 1) as.name(others) else ask_for_outcome()
+}
+
+ask_for_outcome <- function(doubt = NULL) {
+  abort(
+    "This model does not say what its outcome is", doubt, ". Name it with a formula, as in ",
+    "calibrate(model, price ~ ., data) or cv_plus(model, log(price) ~ ., data)."
   )
+}
+
+# The one column left over is the outcome only if the model is seen to predict it. A refit would
+# learn whatever it was given.
+require_guess_predicted <- function(plan, table) {
+  name <- plan$adapter$response$columns
+  rows <- vctrs::vec_slice(table, spaced(nrow(table), 1000))
+  y <- plain_column(rows[[name]])
+  held <- held_model(plan$model, plan, rows, trained_here = FALSE)
+  found <- attempt(with_seed(1, own_predictions(plan, held, rows)))
+  if (NROW(found) != length(y)) {
+    return(invisible())
+  }
+  fits <- if (NCOL(found) > 1) {
+    mean(stats::na.omit(y) %in% own_classes(found, y)) > 0.9
+  } else {
+    !is.numeric(y) || are_predictions_of(as.vector(found), y)
+  }
+  if (isFALSE(fits)) {
+    ask_for_outcome(paste0(", and it does not seem to predict ", quoted(name), " as it stands"))
+  }
+}
+
+# Not clearly worse than the mean of `y`, nor far to one side.
+are_predictions_of <- function(predictions, y) {
+  known <- is.finite(y - predictions)
+  errors <- (y - predictions)[known]
+  spread <- y[known] - mean(y[known])
+  by_chance <- 4 * stats::sd(errors) / sqrt(length(errors))
+  mean(errors^2) <= 3 * mean(spread^2) && abs(mean(errors)) <= max(by_chance, mean(abs(spread)) / 2)
 }
 
 # A formula cannot change which columns a model reads.
@@ -85,7 +120,10 @@ own_plan <- function(model, input, table, refits, env = NULL) {
   plain <- has_plain_terms(model, adapter)
   plan$checked <- plain || isTRUE(adapter$row_wise)
   plan$model <- if (plain) model else with_enclosed_formulas(model, names(table))
-  list2env(plan, parent = emptyenv())
+  plan <- list2env(plan, parent = emptyenv())
+  if (adapter$is_guess && is_fitted_model(model)) require_guess_predicted(plan, table)
+  if (isTRUE(plan$own_call$has_variables)) require_same_path(plan, table)
+  plan
 }
 
 own_model_call <- function(plan, design) {

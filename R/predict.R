@@ -134,6 +134,9 @@ predict_trees <- function(object, newdata) {
 #' @inheritParams predict_interval
 #' @param y,threshold One number, or one per row.
 #' @param levels Probabilities.
+#' @param scale For an outcome such as `log(y)`, the scale of `y`, `threshold` and the quantiles:
+#'   `"model"`, or `"original"` if the transform rises. `NULL` is `"model"`, except that a
+#'   [model of your own][model_adapter] with such an outcome needs to be told.
 #' @return For each row, the chance of an outcome at most `y`, or above `threshold`; or a matrix
 #'   with a column per level.
 #' @examples
@@ -145,22 +148,29 @@ predict_trees <- function(object, newdata) {
 #' predict_exceedance(model, new, 40)
 #' }
 #' @export
-predict_cdf <- function(object, newdata, y, smooth = FALSE, random_state = NULL) {
+predict_cdf <- function(object, newdata, y, smooth = FALSE, random_state = NULL, scale = NULL) {
+  y <- on_model_scale(object, y, scale, "y")
   arguments <- list(y = per_row(y), smooth = smooth, random_state = random_state)
   with_row_names(on_rows(object, "predict_cdf", newdata, arguments), newdata)
 }
 
 #' @rdname predict_cdf
 #' @export
-predict_exceedance <- function(object, newdata, threshold) {
+predict_exceedance <- function(object, newdata, threshold, scale = NULL) {
+  threshold <- on_model_scale(object, threshold, scale, "threshold")
   found <- on_rows(object, "predict_exceedance", newdata, list(threshold = per_row(threshold)))
   with_row_names(found, newdata)
 }
 
 #' @rdname predict_cdf
 #' @export
-predict_quantiles <- function(object, newdata, levels = c(0.05, 0.5, 0.95)) {
+predict_quantiles <- function(object, newdata, levels = c(0.05, 0.5, 0.95), scale = "model") {
   found <- on_rows(object, "predict_quantiles", newdata, list(levels = per_row(levels)))
+  if (shows_original(scale) && is_transformed(object)) {
+    inverse <- rising_inverse(object)
+    ends <- ifelse(levels < 0.5, "lower", "upper")
+    for (j in seq_along(levels)) found[, j] <- inverse(found[, j], ends[j])
+  }
   colnames(found) <- paste0(100 * levels, "%")
   with_row_names(found, newdata)
 }

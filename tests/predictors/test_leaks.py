@@ -258,6 +258,10 @@ def test_the_audit_of_a_random_split_reports_the_rows_without_a_copy():
         assert report.causes[:1] == causes
         assert f"The {alone.sum():,} that have none" in " ".join(report.findings + report.notes)
         assert ("no copy in training" in report.headline) == bool(causes)
+    paired = model.evaluate(rows[test], outcome[test], groups=np.arange(len(test)) // 2)
+    report = cpstat.audit(paired)
+    picked = f"of {(len(test) + 1) // 2:,} test rows, picked to be independent"
+    assert picked in " ".join(report.findings + report.notes)
 
 
 def test_splits_that_depend_on_the_data_carry_no_guarantee():

@@ -436,3 +436,35 @@ def test_a_remedy_learns_as_much_from_sorted_training_rows_as_from_shuffled(rng,
         return (intervals.upper - intervals.lower).reshape(4, -1).mean(axis=1)
 
     assert widths(train) == pytest.approx(widths(rng.permutation(train)), rel=0.25)
+
+
+@pytest.mark.parametrize("predictor", [InductiveCP, CrossCP])
+@pytest.mark.parametrize(
+    ("argument", "function"),
+    [
+        ("mondrian", lambda X: X[:, 0] > np.median(X[:, 0])),
+        ("mondrian", lambda X: X[:, 0] > np.quantile(X[:, 0], 0.95)),
+        ("mondrian", lambda X: pd.cut(X[:, 0], 3)),
+        ("mondrian", lambda X: pd.qcut(X[:, 0], 4, labels=False)),
+        ("mondrian", lambda X: np.where(X[:, 0] > X[:, 0].mean(), "high", "low").astype(object)),
+        ("weights", lambda X: np.exp(X[:, 0]) / np.exp(X[:, 0]).mean()),
+    ],
+)
+def test_a_function_that_depends_on_its_batch_is_refused(predictor, argument, function):
+    X = np.random.default_rng(0).normal(size=(300, 2))
+    with pytest.raises(ValueError, match=f"What {argument} gives a row depends on which rows"):
+        predictor(LinearRegression(), **{argument: function}).fit(X, X.sum(axis=1))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda X: pd.cut(X[:, 0], [-9, 0, 9]),
+        lambda X: np.where(X[:, 0] > 0, "high", "low"),
+        lambda X: np.random.default_rng().integers(2, size=len(X)),
+    ],
+)
+def test_fixed_and_random_categories_are_taken(function):
+    X = np.random.default_rng(0).normal(size=(400, 2))
+    model = InductiveCP(LinearRegression(), mondrian=function).fit(X[:300], X[:300, 1] ** 2)
+    assert np.isfinite(model.predict_interval(X[300:]).widths).all()

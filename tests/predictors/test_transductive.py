@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.linear_model import LinearRegression, PoissonRegressor, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import ExtraTreeRegressor
 
@@ -91,3 +91,43 @@ def test_a_long_run_says_its_cost_first(monkeypatch):
     monkeypatch.setattr("cpstat.engines.refits.LONG_RUN_SECONDS", 0)
     with pytest.warns(CpstatWarning, match="up to 78 refits"):
         model.predict_set(X[:2])
+
+
+class Brittle(Slope):
+    """Cannot be fitted to an outcome beyond ``most``."""
+
+    def __init__(self, most=np.inf):
+        self.most = most
+
+    def fit(self, X, y):
+        if np.max(y) > self.most:
+            raise ValueError("The fit diverged.")
+        return super().fit(X, y)
+
+
+def test_a_model_of_counts_is_tried_on_no_negative_outcome():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(41, 1))
+    y = rng.poisson(np.exp(X[:, 0] / 2 - 0.5)).astype(float)
+    learner = make_pipeline(PoissonRegressor())
+    model = TransductiveCP(learner, grid_size=6).fit(X[1:], y[1:])
+    intervals = model.predict_interval(X[:1], 0.2)
+    counts = np.arange(8.0)
+    accepted = model.p_values(X[[0] * 8], counts) > 0.2
+    assert accepted[0]
+    assert -0.01 < intervals.lower[0] <= 0
+    assert (counts <= intervals.upper[0]).tolist() == accepted.tolist()
+
+
+def test_a_fit_that_fails_on_far_outcomes_never_shortens_an_interval():
+    X, y = line(30, np.random.default_rng(0))
+    top = X[[y.argmax()]] * 3
+
+    def interval(most):
+        found = TransductiveCP(Brittle(most)).fit(X, y).predict_interval(top, 0.1)
+        return found.lower[0], found.upper[0]
+
+    lower, upper = interval(np.inf)
+    assert y.max() < upper < np.inf
+    assert interval(100 * upper) == (lower, upper)
+    assert interval(upper - 0.1) == (lower, np.inf)

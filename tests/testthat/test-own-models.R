@@ -514,3 +514,98 @@ test_that("a factor in a model's formula may use a variable from outside the dat
   edge <- 99
   for (model in models) expect_equal(expect_no_warning(predict(model, test)), expected)
 })
+
+test_that("a term that takes a quantile of its batch is refused, wherever it stands", {
+  rows <- withr::with_seed(1, data.frame(a = sort(rexp(600))[sample(600)], b = rpois(600, 3)))
+  rows$y <- withr::with_seed(2, 3 * rows$a + rows$b + rnorm(600))
+  terms <- c("I(a > median(a))", "pmin(a, quantile(a, 0.95))", "I(b > median(b))", "I(a > mean(a))")
+  for (term in terms) {
+    # The first row and the last lie below every cut, so neither changes when it is alone.
+    later <- rows[301:600, ]
+    later[c(1, 300), c("a", "b")] <- 0
+    formula <- reformulate(term, "y")
+    expect_error(calibrate(lm(formula, rows[1:300, ]), later), "depends on which rows")
+    expect_error(inductive_cp(formula, later, ridge()), "depends on the other rows")
+  }
+  line <- lm(y ~ a, rows[1:300, ])
+  expect_error(calibrate(line, later, mondrian = ~ a > median(a)), "What mondrian gives a row")
+  expect_error(calibrate(line, later, weights = ~ a / mean(a)), "What weights gives a row")
+  expect_error(calibrate(line, later, mondrian = ~y), "names the outcome")
+  weighted <- function(w) predict_interval(calibrate(line, later, weights = w), rows[1:5, ])$upper
+  expect_identical(weighted(~ (a + 1) / (b + 1)), weighted(function(x) (x$a + 1) / (x$b + 1)))
+})
+
+test_that("a left-over column is the outcome only if the model predicts it", {
+  skip_without("glmnet")
+  rows <- untidy_rows(300, 1, gaps = FALSE)
+  x <- as.matrix(rows[c("a", "y")])
+  outcome <- log(rows$price)
+  lasso <- glmnet::glmnet(x, outcome, lambda = 0.01)
+  expect_error(cv_plus(lasso, rows[c("a", "y", "price")]), 'does not seem to predict "price"')
+  expect_error(cv_plus(lasso, rows[c("a", "y", "visits")]), 'does not seem to predict "visits"')
+  rows$logged <- outcome
+  expect_equal(coef(fitted_models(cv_plus(lasso, rows[c("a", "y", "logged")]))$model), coef(lasso))
+})
+
+test_that("a glmnet or a booster from a loop is not refitted with the loop's last value", {
+  skip_without("glmnet", "xgboost")
+  rows <- untidy_rows(200, 1, gaps = FALSE)
+  x <- as.matrix(rows[c("a", "y")])
+  nets <- boosters <- list()
+  for (i in 1:2) {
+    nets[[i]] <- glmnet::glmnet(x, rows$price, alpha = i - 1, lambda = 0.5)
+    boosters[[i]] <- xgboost::xgboost(x, rows$price, nrounds = 3 * i, nthreads = 1)
+  }
+  expect_error(cv_plus(nets[[1]], rows, n_folds = 2), '"beta" comes out differently')
+  expect_error(cv_plus(boosters[[1]], rows, n_folds = 2), '"nrounds" comes out differently')
+  expect_equal(coef(fitted_models(cv_plus(nets[[2]], rows, n_folds = 2))$model), coef(nets[[2]]))
+})
+
+test_that("chances and quantiles are for the scale that was named", {
+  rows <- untidy_rows(400, 1, gaps = FALSE)
+  new <- rows[1:3, ]
+  signed <- function(formula) {
+    calibrate(lm(formula, rows[1:200, ]), rows[201:400, ], nonconformity = "signed")
+  }
+  model <- signed(log(price) ~ a)
+  expect_error(predict_exceedance(model, new, 5), "Say which scale threshold is on")
+  expect_identical(
+    predict_exceedance(model, new, 5, scale = "original"),
+    predict_exceedance(model, new, log(5), scale = "model")
+  )
+  expect_identical(
+    predict_cdf(model, new, new$price, scale = "original"),
+    predict_cdf(model, new, log(new$price), scale = "model")
+  )
+  expect_equal(
+    predict_quantiles(model, new, scale = "original"), exp(predict_quantiles(model, new))
+  )
+  expect_error(predict_cdf(signed(price^2 ~ a), new, -5, scale = "original"), "turned back")
+  expect_error(predict_cdf(signed(1 / price ~ a), new, 5, scale = "original"), "falls as")
+})
+
+test_that("a transductive predictor tries only outcomes that the model can have", {
+  rows <- untidy_rows(40, 1, gaps = FALSE)
+  rows$logged <- log(rows$price)
+  new <- rows[1, ]
+  ends <- function(model) {
+    found <- predict_interval(transductive_cp(model, rows[-1, ], grid_size = 6), new, alpha = 0.2)
+    c(found$lower, found$upper)
+  }
+  expect_equal(ends(lm(log(price) ~ a, rows)), ends(lm(logged ~ a, rows)))
+  for (model in list(glm(count ~ a, poisson, rows), glm(price ~ a, Gamma("log"), rows))) {
+    expect_no_warning(found <- ends(model))
+    tried <- seq(1, 2 * ceiling(found[2]))
+    full <- transductive_cp(model, rows[-1, ])
+    accepted <- p_values(full, new[rep(1, length(tried)), ], tried) > 0.2
+    expect_identical(unname(accepted), tried >= found[1] & tried <= found[2])
+  }
+})
+
+test_that("a row that has no prediction is named", {
+  model <- calibrate(lm(price ~ log(w), untidy_rows(100, 1)), untidy_rows(100, 2))
+  new <- untidy_rows(5, 3, gaps = FALSE)
+  new$w[c(3, 5)] <- 0
+  expect_error(predict_interval(model, new), "2 of 5 rows. The first is row 3")
+  expect_error(predict(model, new), "2 of 5 rows. The first is row 3")
+})

@@ -19,6 +19,7 @@ _TYPES = {
 _RULES: list[tuple[str, Any]] = [
     (r"\b(RandomForest\w+)\(\), or a pipeline", r'sklearn("ensemble.\1"), or a pipeline'),
     (r"\bKFold\(5, ", 'sklearn("model_selection.KFold", 5, '),
+    (r"is not a column of X\. Give a column's name .*", "is not a column of the data."),
     (r"such as KFold,", "such as rsample::vfold_cv(data),"),
     (
         r"Pass an array for flags, or Python sets.*",

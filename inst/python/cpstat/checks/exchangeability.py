@@ -190,7 +190,7 @@ class ExchangeabilityTest(Diagnostic):
         comparable &= needed and not evidence.random_split
         self._shift = Shift(case.independent, strictest / 2, min_cell_size) if comparable else None
         self._leaks = [remark for remark in evidence.remarks if remark.cause == "leak"]
-        self._copies = Copies(case.independent) if needed and has_copies(case.independent) else None
+        self._copies = Copies(case) if needed and has_copies(case.independent) else None
         self._parts = [part.pvalue for part in (self._drift, self._shift, self._copies) if part]
         self.applies = bool(self._parts or self._leaks or evidence.random_split)
         # A leak decides the verdict, and has no p-value of its own to show.
@@ -378,8 +378,12 @@ def has_copies(evidence: Evidence) -> bool:
 class Copies:
     """Fisher's one-sided test of the errors of rows without a copy against those of the rest."""
 
-    def __init__(self, evidence: Evidence) -> None:
+    def __init__(self, case: Case) -> None:
+        evidence = case.independent
         assert evidence.has_copy is not None
+        self._tested = "the test rows"
+        if len(evidence) < len(case.evidence):
+            self._tested = f"{len(evidence):,} test rows, picked to be independent of each other,"
         self._share, alone = evidence.has_copy.mean(), evidence.covered[~evidence.has_copy]
         self._rows, self._coverage = len(alone), alone.mean()
         self._interval = proportion_confint(alone.sum(), len(alone), method="beta")
@@ -401,7 +405,7 @@ class Copies:
     def words(self) -> str:
         low, high = map(percent, self._interval)
         return (
-            f"{percent(self._share)} of the test rows have an exact copy among the training rows. "
-            f"The {self._rows:,} that have none are covered {percent(self._coverage)} of the time "
-            f"(95% interval {low} to {high})."
+            f"{percent(self._share)} of {self._tested} have an exact copy among the rows that the "
+            f"predictor was given. The {self._rows:,} that have none are covered "
+            f"{percent(self._coverage)} of the time (95% interval {low} to {high})."
         )

@@ -28,6 +28,7 @@ from cpstat.arrays.ties import Anchors
 from cpstat.calibration.calibrator import Calibrator, variance_factor
 from cpstat.calibration.copies import RowScores
 from cpstat.calibration.mondrian import Partition
+from cpstat.calibration.row_functions import require_row_wise
 from cpstat.calibration.weights import EstimatedWeights, row_weights
 from cpstat.data.bins import sample_positions
 from cpstat.data.rows import Data, label_codes, take
@@ -102,6 +103,12 @@ class Recipe:
         partition = Partition.of(settings.mondrian, settings.mondrian_bins, classes, data.X)
         outcome = data.y if classes is None else label_codes(data.y, classes)
         weights = row_weights(settings.weights, data.X)
+        for argument, parts in (
+            ("mondrian", partition.columns if partition else ()),
+            ("weights", [settings.weights]),
+        ):
+            for function in filter(callable, parts):
+                require_row_wise(function, data.X, argument)
         grouping = data.group_codes, settings.cover
         return cls(data, classes, outcome, score, partition, settings.weights, weights, *grouping)
 

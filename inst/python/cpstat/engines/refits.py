@@ -14,7 +14,7 @@ from cpstat.arrays.p_values import conformal_rank, exceeds, inductive_p_values
 from cpstat.arrays.ridge import RidgeFit, accepted_range, line_counts
 from cpstat.data.rows import Data, row_hashes, stack, take
 from cpstat.engines.base import ByRow, Engine
-from cpstat.models.estimators import Model, dense, fit_model, predictions
+from cpstat.models.estimators import Model, can_learn, dense, fit_model, predictions
 from cpstat.results.audit import Remark
 from cpstat.results.predictions import Cost
 from cpstat.scores.base import Score, score_calibration
@@ -82,12 +82,28 @@ class Refits(Engine):
         return [self._counts(x, label) for label in np.asarray(self.classes)[:, None]]
 
     def _grid_interval(self, x: Any, centre: float, alpha: float, u: float) -> tuple[float, float]:
+        unfitted = []
+
         def accepts(y: float) -> bool:
-            above, tied = np.array(self._counts(x, np.array([y])))
+            if not can_learn(self.estimator, y):
+                return False
+            try:
+                above, tied = np.array(self._counts(x, np.array([y])))
+            except ValueError:
+                # An iterative fit may diverge on an outcome far beyond any that it has seen.
+                if self.train.y.min() <= y <= self.train.y.max():
+                    raise
+                unfitted.append(y)
+                return False
             return bool(exceeds(inductive_p_values(above, tied, len(self.train), u), alpha))
 
         half_width = float(abs(self.train.y - centre).max()) or 1.0
         lower, upper = grid_hull(accepts, centre, half_width, self.grid_size)
+        # Where the model fails, nothing shows that the accepted values end.
+        lower, upper = (
+            -np.inf if lower in unfitted else lower,
+            np.inf if upper in unfitted else upper,
+        )
         for y in self._atoms():
             if not lower <= y <= upper and accepts(y):
                 lower, upper = min(lower, y), max(upper, y)

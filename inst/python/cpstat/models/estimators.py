@@ -17,6 +17,7 @@ from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import TargetEncoder
+from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from cpstat.arrays.inputs import Array
@@ -68,6 +69,14 @@ def require_refittable(estimator: Any) -> None:
         )
 
 
+def can_learn(estimator: Any, y: float) -> bool:
+    """Whether a regressor takes this outcome at all, as one of counts takes no negative one."""
+    last = unwrap(estimator)[1]
+    if hasattr(last, "_can_learn"):
+        return bool(last._can_learn(y))
+    return y >= 0 or not get_tags(last).target_tags.positive_only
+
+
 def fit_model(estimator: Any, data: Data, seed: int) -> Any:
     if is_classifier(estimator) and (data.y == data.y[0]).all():
         # A split can leave a rare class out, and many classifiers refuse a single class.
@@ -108,7 +117,8 @@ def require_same_scale(predicted: Array, y: Array, all_y: Array) -> None:
         raise ValueError(
             "The model seems to predict on another scale than y, such as its logarithm. It "
             f"follows y, but its median is {np.median(predicted):.4g} where that of y is "
-            f"{np.median(y):.4g}. Transform its predictions back, or give y on the model's scale."
+            f"{np.median(y):.4g}. Transform its predictions back, or give y on the model's scale. "
+            "Check too that the features have the units that it was fitted on."
         )
 
 

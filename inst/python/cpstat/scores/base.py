@@ -247,7 +247,8 @@ def score_calibration(score: Score, output: Array, outcome: Array, classes: Arra
         if outside := int(((outcome < limits[0]) | (outcome > limits[1])).sum()):
             raise ValueError(
                 f"{outside:,} of {len(outcome):,} calibration rows have y outside the limits "
-                f"{limits}. Widen the limits, or correct those rows."
+                f"{limits[0]:g} to {limits[1]:g}; y runs from {outcome.min():g} to "
+                f"{outcome.max():g}. Widen the limits, or correct those rows."
             )
     elif classes is None and not score._vetted:
         as_numbers(_guarded(score, output, outcome, outcome.shape), _RESULT)

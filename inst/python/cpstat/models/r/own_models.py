@@ -55,6 +55,9 @@ class OwnRegressor(RegressorMixin, _OwnModel):
     def predict(self, X: pd.DataFrame) -> Array:
         return self._ask("numbers", X)
 
+    def _can_learn(self, y: float) -> bool:
+        return bool(np.all(call_r("is_possible_outcome", self.plan, y)))
+
 
 class OwnClassifier(ClassifierMixin, _OwnModel):
     def predict_proba(self, X: pd.DataFrame) -> Array:
