@@ -6,11 +6,23 @@
 \alias{predict_quantiles}
 \title{Predictive distributions}
 \usage{
-predict_cdf(object, newdata, y, smooth = FALSE, random_state = NULL)
+predict_cdf(
+  object,
+  newdata,
+  y,
+  smooth = FALSE,
+  random_state = NULL,
+  scale = NULL
+)
 
-predict_exceedance(object, newdata, threshold)
+predict_exceedance(object, newdata, threshold, scale = NULL)
 
-predict_quantiles(object, newdata, levels = c(0.05, 0.5, 0.95))
+predict_quantiles(
+  object,
+  newdata,
+  levels = c(0.05, 0.5, 0.95),
+  scale = "model"
+)
 }
 \arguments{
 \item{object}{A fitted \link[=predictors]{predictor}. \code{predict()} also takes a fitted learner.}
@@ -23,6 +35,10 @@ row that is too incomplete to be predicted gets \code{NA}.}
 \item{smooth}{Whether to break ties at random. If not, a row gets the same answer in any batch.}
 
 \item{random_state}{A seed for \code{smooth}. By default it follows from the model's.}
+
+\item{scale}{For an outcome such as \code{log(y)}, the scale of \code{y}, \code{threshold} and the quantiles:
+\code{"model"}, or \code{"original"} if the transform rises. \code{NULL} is \code{"model"}, except that a
+\link[=model_adapter]{model of your own} with such an outcome needs to be told.}
 
 \item{levels}{Probabilities.}
 }

@@ -216,3 +216,27 @@ test_that("names that other packages share work for both", {
   expect_match(printed, "stations .fitted .lower .upper \\| lat long depth mag stations$")
   expect_error(cost(1), "not a fitted model")
 })
+
+test_that("an audit writes logicals as R does, and leaves text alone", {
+  rows <- withr::with_seed(1, data.frame(
+    a = rnorm(4000), smoker = runif(4000) < rep(c(0.2, 0.5), each = 2000), noise = rnorm(4000),
+    reply = sample(c("True", "False"), 4000, TRUE)
+  ))
+  rows$y <- rows$a + rows$noise * ifelse(rows$smoker, 4, 1)
+  rows$high <- rows$y > 2
+  report <- function(model, ...) {
+    evidence <- evaluate(calibrate(model, rows[1001:2000, ], ...), rows[2001:4000, ])
+    to_json(audit(evidence, by = ~reply))
+  }
+  line <- lm(y ~ a + smoker, rows[1:1000, ])
+  odds <- glm(high ~ a + smoker, binomial, rows[1:1000, ])
+  reports <- list(
+    report(line), report(line, mondrian = ~smoker), report(odds),
+    report(odds, mondrian = c("class", "smoker"))
+  )
+  for (text in reports) {
+    expect_match(text, "smoker = TRUE")
+    expect_match(text, "reply = True")
+    expect_no_match(text, "(smoker|class|prediction|outcome) = (True|False)")
+  }
+})

@@ -10,6 +10,8 @@ from functools import lru_cache
 from inspect import getmembers
 from typing import Any
 
+import pandas as pd
+from pandas.api.types import infer_dtype
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.exceptions import InconsistentVersionWarning
 
@@ -65,6 +67,7 @@ class Flattener:
         if isinstance(value, Evidence):
             method = replace(value.method, language="r")
             value = replace(value, method=method, provenance=_calls_in_r(value.provenance))
+            value = _logical_categories_in_r(value)
         if isinstance(value, Comparison):
             value = replace(value, provenance=_calls_in_r(value.provenance))
         found = to_r(_fields(value), self)
@@ -88,6 +91,23 @@ def _calls_in_r(provenance: Mapping[str, Any]) -> dict[str, Any]:
         key: message(text) if key.partition(":")[0] in ("Method", "Predictor") else text
         for key, text in provenance.items()
     }
+
+
+def _logical_categories_in_r(evidence: Evidence) -> Evidence:
+    """Only where the column is a logical: "True" may also be the user's own text."""
+    if evidence.categories is None:
+        return evidence
+    columns = [("class", evidence.y), ("prediction", evidence.y)]
+    columns += list(evidence.X.items()) if isinstance(evidence.X, pd.DataFrame) else []
+    spelled = {
+        f"{key} = {flag}": f"{key} = {str(flag).upper()}"
+        for key, values in columns
+        if values is not None and infer_dtype(values) == "boolean"
+        for flag in (True, False)
+    }
+    parts = (name.split(", ") for name in evidence.categories.names)
+    names = tuple(", ".join(spelled.get(part, part) for part in own) for own in parts)
+    return replace(evidence, categories=replace(evidence.categories, names=names))
 
 
 def _text(value: Any) -> str:

@@ -59,6 +59,7 @@ class Columns:
             classify = evidence.task == "classification"
             bins = prediction_bins(evidence, values, case.min_cell_size) if classify else None
             pairs.insert(0, (bins or self._bins(PREDICTION, values), values))
+        pairs = [(bins.spelled(v, evidence.method.language), v) for bins, v in pairs]
         self.binned, by = Binned.of(pairs, len(rows)), argument(evidence.method, "by")
         notes = {
             f"The search for subgroups left out {_listed(derived)}: computed from the outcome, by "

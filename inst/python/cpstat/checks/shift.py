@@ -35,7 +35,8 @@ class Shift:
         assert evidence.reference is not None
         rows = sample_positions(len(evidence), _MOST_TEST_ROWS, "shift")
         y = None if evidence.y is None else evidence.y[rows]
-        self._binned = binned = evidence.reference.beside(take(evidence.X, rows), y)
+        X = take(evidence.X, rows)
+        self._binned = binned = evidence.reference.beside(X, y, evidence.method.language)
         self._is_test = np.arange(len(binned.codes)) >= len(binned.codes) - len(rows)
         self.has_outcome = evidence.reference.has_outcome and y is not None
         self._scan = Scan(binned.codes, *binned.layout, fewest=max(10, min_cell_size))

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -86,7 +86,7 @@ def views(evidence: Evidence, groups: dict[Hashable, pd.Series], min_cell_size: 
             else Bins.of(WIDTH, values, _FIFTHS, min_cell_size)
         )
         found.append(View(bins, values))
-    return found
+    return [replace(v, bins=v.bins.spelled(v.values, evidence.method.language)) for v in found]
 
 
 def group_size_view(groups: Array, min_cell_size: int) -> View:

@@ -6,12 +6,13 @@ the stretch that a cell's worth of rows around that quantile spans.
 
 import math
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 from scipy import sparse
 
 from cpstat.arrays.inputs import Array, stream
@@ -51,6 +52,7 @@ class Bins:
     edges: Array | None
     levels: tuple[str, ...] = ()
     dates: bool = False
+    capitals: bool = False
 
     @classmethod
     def of(
@@ -73,6 +75,11 @@ class Bins:
         named = counts[may_name(counts, min_cell_size)]
         frequent = named.sort_values(ascending=False, kind="stable")[:most]
         return cls(key, None, tuple(sorted(frequent.index)))
+
+    def spelled(self, values: pd.Series, language: str) -> "Bins":
+        """R writes a logical's values in capitals."""
+        in_r = language == "r" and infer_dtype(values) == "boolean"
+        return replace(self, capitals=True) if in_r else self
 
     @property
     def name(self) -> str:
@@ -103,7 +110,10 @@ class Bins:
         if first == len(self) - 1:
             return f"{self.name} missing"
         if self.edges is None:
-            return f"{self.name} = {self.levels[first] if first < len(self.levels) else RARER}"
+            if first >= len(self.levels):
+                return f"{self.name} = {RARER}"
+            level = self.levels[first]
+            return f"{self.name} = {level.upper() if self.capitals else level}"
         above, upto = ("after", "up to") if self.dates else ("above", "at most")
         limits = [f"{above} {self._edge(first - 1)}"] if first else []
         limits += [f"{upto} {self._edge(last)}"] if last < len(self.edges) else []
@@ -246,11 +256,12 @@ class Reference:
             pairs.append((choose(OUTCOME, outcome[:cut]), outcome[cut:]))
         return cls(Binned.of(pairs, len(frame) - cut), y is not None)
 
-    def beside(self, X: Any, y: Array | None) -> Binned:
+    def beside(self, X: Any, y: Array | None, language: str) -> Binned:
         """These rows and then the given ones, in the same bins."""
         values = [column for _, column in _columns(as_frame(X))]
         values += [pd.Series(y)] if self.has_outcome and y is not None else []
-        test = Binned.of(list(zip(self.binned.columns, values, strict=False)), len(values[0]))
+        pairs = zip(self.binned.columns, values, strict=False)
+        test = Binned.of([(bins.spelled(v, language), v) for bins, v in pairs], len(values[0]))
         return Binned(test.columns, np.vstack([self.binned.codes[:, : len(values)], test.codes]))
 
 
