@@ -1,7 +1,7 @@
 # A copy of a function that carries the present values of the variables that it uses. Otherwise a
 # change to a global would alter a calibrated model, and a new session would not find it at all.
 enclose <- function(f, seen = list()) {
-  if (is.primitive(f) || isNamespace(environment(f))) {
+  if (is_from_package(f)) {
     return(f)
   }
   for (pair in seen) {
@@ -18,9 +18,12 @@ enclose <- function(f, seen = list()) {
   copy
 }
 
+# An S4 generic, as Matrix makes of format() and mean(), dispatches through its own environment.
+is_from_package <- function(f) is.primitive(f) || isS4(f) || isNamespace(environment(f))
+
 # An enclosed function and those that it carries, leaving out any that belong to a package.
 user_functions <- function(f, found = list()) {
-  if (is.primitive(f) || isNamespace(environment(f)) || any(vapply(found, identical, NA, f))) {
+  if (is_from_package(f) || any(vapply(found, identical, NA, f))) {
     return(found)
   }
   found <- c(found, f)

@@ -89,9 +89,12 @@ require_guess_predicted <- function(plan, table) {
 are_predictions_of <- function(predictions, y) {
   known <- is.finite(y - predictions)
   errors <- (y - predictions)[known]
-  spread <- y[known] - mean(y[known])
-  by_chance <- 4 * stats::sd(errors) / sqrt(length(errors))
-  mean(errors^2) <= 3 * mean(spread^2) && abs(mean(errors)) <= max(by_chance, mean(abs(spread)) / 2)
+  spread <- abs(y[known] - mean(y[known]))
+  beyond <- function(values, limit) {
+    mean(values) > max(limit, 4 * stats::sd(values) / sqrt(length(values)))
+  }
+  is_aside <- beyond(errors * sign(mean(errors)), mean(spread) / 2)
+  !is_aside && !beyond(abs(errors) - 1.5 * spread, 0)
 }
 
 # A formula cannot change which columns a model reads.

@@ -114,3 +114,21 @@ test_that("the status explains a Python that is absent or lacks libraries", {
   processx::run(cpstat_status()$python, c("-m", "venv", "--without-pip", bare))
   expect_match(status(file.path(bare, "bin", "python")), "lacks.*pip install.*scikit-learn")
 })
+
+test_that("a term may call a function that an attached package has made an S4 generic", {
+  skip_if_not_installed("Matrix")
+  folder <- withr::local_tempdir()
+  run_r(folder = folder, {
+    library(Matrix)
+    rows <- transform(quakes, day = as.Date("2020-01-01") + seq_along(mag))
+    line <- lm(stations ~ mag + format(day, "%u"), rows[1:500, ])
+    model <- cpstat::calibrate(line, rows[501:990, ])
+    new <- rows[991:1000, ]
+    saveRDS(list(model = model, new = new, own = predict(line, new)), "a.rds")
+  })
+  printed <- run_r(folder = folder, {
+    library(cpstat)
+    cat(with(readRDS("a.rds"), isTRUE(all.equal(predict(model, new), own))))
+  })
+  expect_identical(printed, "TRUE")
+})
