@@ -33,6 +33,15 @@ def test_hull_of_a_majority_vote_matches_a_scan(intervals, data):
     np.testing.assert_array_equal([lower[0], upper[0]], expected)
 
 
+@pytest.mark.parametrize("batch", [1, 3, 40, 300])
+def test_hull_is_exact_to_the_bit_in_a_batch_of_any_size(batch):
+    rng = np.random.default_rng(batch)
+    centres = rng.normal(size=batch) * 10.0 ** rng.integers(-200, 200, batch)
+    low, high = (centres + sign * abs(centres) * rng.exponential(size=batch) for sign in (-1, 1))
+    found = hull(lambda rows, y: (low[rows] <= y[:, 0]) & (y[:, 0] <= high[rows]), centres[:, None])
+    np.testing.assert_array_equal(found, [low, high])
+
+
 def test_hull_of_everything_is_infinite():
     lower, upper = hull(lambda rows, y: np.ones(len(rows), dtype=bool), np.zeros((1, 2)))
     assert (lower[0], upper[0]) == (-np.inf, np.inf)

@@ -12,6 +12,8 @@ from cpstat.arrays.p_values import exceeds
 
 LARGEST = np.finfo(float).max
 _MAGNITUDE = np.int64(2**63 - 1)
+# Up to about this many points, a call costs little more than for one.
+_POINTS_PER_CALL = 256
 
 # Takes rows and a value of y for each row and component; says whether each row accepts.
 Accepts = Callable[[Array, Array], Array]
@@ -42,14 +44,26 @@ def _flip_negatives(bits: Array) -> Array:
     return bits ^ ((bits >> 63) & _MAGNITUDE)
 
 
-def _last_true(holds: Callable[[Array], Array], low: Array, high: Array) -> Array:
-    """Bisect over the floats themselves, where ``holds`` is true at low and false at high."""
-    left, right = _flip_negatives(low.view(np.int64)), _flip_negatives(high.view(np.int64))
-    while (left + 1 < right).any():
-        middle = (left >> 1) + (right >> 1) + (left & right & 1)
-        true = holds(_flip_negatives(middle).view(float))
-        left, right = np.where(true, middle, left), np.where(true, right, middle)
-    return _flip_negatives(left).view(float)
+def _last_true(holds: Accepts, rows: Array, low: Array, high: Array) -> Array:
+    """Bisect over the floats themselves, where ``holds`` is true at low and false at high.
+
+    For few rows, one call tries every point that the next few halvings could need.
+    """
+    steps = max(1, (_POINTS_PER_CALL // max(1, len(rows))).bit_length() - 1)
+    gaps, each = [2**step for step in reversed(range(steps))], np.arange(len(rows))
+    points = np.empty((2**steps + 1, len(rows)), dtype=np.int64)
+    points[0], points[-1] = (_flip_negatives(end.view(np.int64)) for end in (low, high))
+    repeated = np.tile(rows, len(points) - 2)
+    while (points[0] + 1 < points[-1]).any():
+        for gap in gaps:
+            left, right = points[: -1 : 2 * gap], points[2 * gap :: 2 * gap]
+            points[gap :: 2 * gap] = (left >> 1) + (right >> 1) + (left & right & 1)
+        true = holds(repeated, _flip_negatives(points[1:-1].ravel()).view(float))
+        true, last = true.reshape(-1, len(rows)), np.zeros(len(rows), dtype=int)
+        for gap in gaps:
+            last += gap * true[last + gap - 1, each]
+        points[0], points[-1] = points[last, each], points[last + 1, each]
+    return _flip_negatives(points[0]).view(float)
 
 
 def _upper_end(accepts: Accepts, centres: Array) -> Array:
@@ -57,17 +71,17 @@ def _upper_end(accepts: Accepts, centres: Array) -> Array:
     end = np.full(len(centres), LARGEST)
     rows = np.arange(len(centres))
 
-    def might_accept(start: Array) -> Array:
+    def might_accept(rows: Array, start: Array) -> Array:
         # Each component gets its best y in [start, end], so no y there can do better.
         # In Fortran order, since each component reads one column.
         return accepts(rows, np.minimum(np.maximum(centres.T[:, rows], start), end[rows]).T)
 
-    while len(rows := rows[~might_accept(end[rows])]):
+    while len(rows := rows[~might_accept(rows, end[rows])]):
         start = np.minimum(centres[rows].min(axis=1), end[rows])
-        possible = might_accept(start)
+        possible = might_accept(rows, start)
         end[rows[~possible]] = np.nan
         rows = rows[possible]
-        end[rows] = _last_true(might_accept, start[possible], end[rows])
+        end[rows] = _last_true(might_accept, rows, start[possible], end[rows])
         if not len(rows):
             break
     return np.where(end == LARGEST, np.inf, end)
