@@ -2,7 +2,6 @@
 
 import copy
 import re
-from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
@@ -16,31 +15,19 @@ from cpstat.calibration.mondrian import mondrian_parts
 from cpstat.guarantees import NO_BOUND, ROWS_IN_CATEGORY
 from cpstat.scores.catalogue import as_score
 from tests.reference.offers import all_remedies
+from tests.reference.turns import turns
 
 pytestmark = pytest.mark.filterwarnings("ignore::cpstat.CpstatWarning")
 GROUPED = {p.classify: p for p in POPULATIONS if p.grouped}
 FITTED = [setting for setting in settings() if not setting.call]
-POOLED = (cpstat.AggregatedCP, cpstat.BootstrapCP, cpstat.CrossCP)
 
 
 def cases():
-    """The pooled predictors share their code, so by default they take turns at a shared option."""
-    alike = defaultdict(list)
-    for s in FITTED:
-        if s.predictor is cpstat.OnlineCP:
+    for s, marks in zip(FITTED, turns(FITTED), strict=True):
+        if s.predictor is not cpstat.OnlineCP:
+            yield pytest.param(s, True, marks=marks)
+        if s.predictor is cpstat.OnlineCP or not s.arguments:
             yield s, False
-            continue
-        if s.predictor in POOLED and s.arguments:
-            alike[str(replace(s, predictor=POOLED[0]))].append(s)
-            continue
-        yield s, True
-        if not s.arguments:
-            yield s, False
-    for turn, shared in enumerate(alike.values()):
-        for i, s in enumerate(shared):
-            yield pytest.param(
-                s, True, marks=[] if i == turn % len(shared) else pytest.mark.measured
-            )
 
 
 CASES = list(cases())

@@ -102,7 +102,7 @@ def test_uniformity_is_withheld_without_a_calibration_size():
     assert "band" not in audit(evidence).charts[0].caption
 
 
-@pytest.mark.parametrize("n", [9, 28, 300])
+@pytest.mark.parametrize("n", [9, pytest.param(28, marks=pytest.mark.measured), 300])
 @pytest.mark.parametrize("told", [False, True])
 def test_valid_intervals_are_rarely_rejected(n, told):
     rng, runs, alarms = np.random.default_rng(2), 1_000, []

@@ -11,6 +11,7 @@ from benchmarks.promise_cells import PREDICTORS, Setting, settings
 from benchmarks.promise_rows import POPULATIONS
 from benchmarks.promises import FALSE_ALARM, Cell, cells, judge
 from cpstat.arrays.ridge import RidgeFit
+from tests.reference.turns import turns
 
 BY_NAME = {p.name: p for p in POPULATIONS if not p.classify}
 # Each predictor and task on every kind of data, and a seeded sample of all other cells.
@@ -18,9 +19,12 @@ PLAIN = [c for c in cells() if c.setting.learner in ("linear", "forest")]
 SAMPLE = [cells()[i] for i in np.random.default_rng(0).choice(len(cells()), 60, replace=False)]
 # Transductive refits are slow, so they get one kind of data.
 SLICE = [c for c in PLAIN + SAMPLE if c.sizes[0] > 30 or c.population.name == "groups"]
+MARKS = turns([c.setting for c in SLICE], [c.population.name for c in SLICE])
 
 
-@pytest.mark.parametrize("cell", SLICE, ids=str)
+@pytest.mark.parametrize(
+    "cell", [pytest.param(c, marks=m) for c, m in zip(SLICE, MARKS, strict=True)], ids=str
+)
 def test_no_cell_of_the_slice_is_below_its_guarantee(cell):
     outcome = judge(cell, 0.001 / len(SLICE), looks=(20,))
     assert outcome.status != "broken", outcome

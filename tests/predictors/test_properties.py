@@ -12,6 +12,7 @@ from benchmarks.promise_cells import settings
 from benchmarks.promise_rows import POPULATIONS
 from benchmarks.promises import Cell
 from cpstat.saving.archive import from_bytes, to_bytes
+from tests.reference.turns import turns
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::cpstat.CpstatWarning", "ignore:X (does not have valid|has) feature names"
@@ -102,7 +103,11 @@ def check_all(setting, seed, alphas, saved=False):
     assert (regions(again, X, 0.2, call) == usual).all()
 
 
-@pytest.mark.parametrize("index", range(len(SETTINGS)), ids=lambda index: str(SETTINGS[index]))
+@pytest.mark.parametrize(
+    "index",
+    [pytest.param(index, marks=marks) for index, marks in enumerate(turns(SETTINGS))],
+    ids=lambda index: str(SETTINGS[index]),
+)
 def test_every_setting_has_the_properties(index):
     check_all(SETTINGS[index], index, (0.6, 0.9), saved=True)
 

@@ -55,7 +55,8 @@ def only_x(learner):
 
 @pytest.mark.parametrize("mondrian", [None, "email", "born", "salary"])
 def test_no_column_gives_a_person_away(mondrian):
-    (train, y), (test, y_test) = people(600, 0), people(400, 1)
+    # The null law of a category for each person is slow to simulate.
+    (train, y), (test, y_test) = people(150 if mondrian == "email" else 600, 0), people(400, 1)
     model = cpstat.InductiveCP(only_x(Ridge()), mondrian=mondrian, random_state=0).fit(train, y)
     evidence = model.evaluate(test, y_test)
     report = cpstat.audit(evidence, by=["email", "born", "salary"], time="born")
