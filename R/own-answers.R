@@ -40,24 +40,22 @@ with_candidates <- function(rows, is_new, y, plan) {
     rows[is_new, response$columns] <- known[alike, , drop = FALSE]
     return(rows)
   }
-  if (is.call(response$call)) {
-    y <- original_scale(response, known)(y)
-  }
+  if (is.call(response$call)) y <- outcome_inverse(plan)(y)
   rows[[response$columns]] <- replace(as.double(rows[[response$columns]]), is_new, y)
   rows
 }
 
+outcome_inverse <- function(plan) {
+  response <- plan$adapter$response
+  plan$original %||% (plan$original <- original_scale(response, plan$table[response$columns]))
+}
+
 # Whether the model could be fitted to this outcome. A real one could.
 is_possible_outcome <- function(plan, y) {
-  response <- plan$adapter$response
-  family <- family_of(plan$model)$family %||% ""
-  if (is.call(response$call)) {
-    known <- plan$table[response$columns]
-    plan$original <- plan$original %||% original_scale(response, known)
-    if (!is_reached(y, plan$original)) {
-      return(FALSE)
-    }
+  if (is.call(plan$adapter$response$call) && !is_reached(y, outcome_inverse(plan))) {
+    return(FALSE)
   }
+  family <- family_of(plan$model)$family %||% ""
   if (is_binomial(plan$model)) {
     y >= 0 && y <= 1
   } else if (family %in% c("Gamma", "inverse.gaussian")) {
